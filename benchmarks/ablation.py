@@ -14,9 +14,9 @@ from benchmarks.measure import table
 from monitor import files
 from monitor.config import Config
 from monitor.engine.model import tuning
-from monitor.engine.model.memory import DETECTORS
-from monitor.engine.whole import Engine
-from monitor.learn.ledger import Ledger
+from monitor.engine.model.state import DETECTORS
+from monitor.engine.pipeline import Engine
+from monitor.learn.evaluation import Evaluation
 from monitor.samples import Floats, Samples
 
 DEFAULT = tuning.TUNING
@@ -24,12 +24,14 @@ DEFAULT = tuning.TUNING
 
 def replay(samples: Samples, constants: tuning.Tuning) -> tuple[dict[str, float], Floats]:
     """The measures, and each part's share of the scores that paged."""
-    tuning.TUNING, ledger = constants, Ledger()
+    tuning.TUNING, evaluation = constants, Evaluation()
     result = Engine(Config()).push(samples)
-    ledger.add(samples, result)
+    evaluation.add(samples, result)
     opened = [event.time.timestamp() for event in result.events if event.event == "opened"]
-    parts = np.concatenate([trace.parts[(trace.score > 1) & np.isin(trace.time, opened)] for trace in result.traces])
-    return ledger.measures(), (parts / parts.sum(axis=1, keepdims=True)).mean(axis=0)
+    parts = np.concatenate(
+        [trace.detector_scores[(trace.score > 1) & np.isin(trace.time, opened)] for trace in result.traces]
+    )
+    return evaluation.measures(), (parts / parts.sum(axis=1, keepdims=True)).mean(axis=0)
 
 
 def rows(sets: list[Samples]) -> Iterator[list[object]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
+lazy from google.protobuf.json_format import ParseDict
 
 START, INTERVAL, CORES, MEMORY = 1_767_225_600, 10, 2, 8 << 30
 
@@ -137,7 +138,6 @@ def otlp_json(now: Reading) -> Iterator[bytes]:
 
 
 def otlp_protobuf(now: Reading) -> Iterator[bytes]:
-    from google.protobuf.json_format import ParseDict
 
     yield ParseDict(_otlp(now), MetricsData()).SerializeToString()
 

@@ -25,7 +25,7 @@ from typing import NamedTuple
 from benchmarks.measure import table
 from monitor import cli, events
 from monitor.demo import Fault, Simulation
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 from monitor.kafka import KafkaError
 from tests.daemon.rig import Rig, by_host, lines
 from tests.support import Broker, unique, wait_for
@@ -97,7 +97,7 @@ class Havoc:
                 self.check()
                 with suppress(KafkaError):
                     marks = cluster.marks(self._rig.names.scorers)
-                    ahead = [stream for stream, mark in marks.items() if mark != first.setdefault(stream, mark)]
+                    ahead = [tp for tp, mark in marks.items() if mark != first.setdefault(tp, mark)]
                     return len(ahead) == self._rig.config.kafka.partitions
                 return False
 
@@ -201,8 +201,7 @@ def _judge(rig: Rig, fleet: Simulation, ticks: int, alerts: list[events.Event]) 
     published = Counter((row["host"], row["timestamp"], row["score"]) for row in rows)
 
     expected, got = (
-        Counter(events.encode(event) for own in by_host(stream).values() for event in own)
-        for stream in (replayed, alerts)
+        Counter(events.encode(event) for own in by_host(tp).values() for event in own) for tp in (replayed, alerts)
     )
     for sign, wrong in (("lost", expected - got), ("doubled", got - expected)):
         for event in list(wrong)[:10]:

@@ -18,32 +18,32 @@ from benchmarks.measure import at_least, table, wall_seconds
 from detectors import CNNLSTM
 from detectors.table_lof import BLOCK, table_lof
 from detectors.trained import Job
-from monitor.cluster import Cluster, connect
+from monitor.cluster import DaskCluster, connect
 from monitor.cluster.replay import replay
 from monitor.config import Config
 from monitor.demo import Simulation
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 
 TARGET = 1.7
 WARMING = 0.02
 
 
 def replaying(scale: float) -> partial[None]:
-    def work(batches: list, cluster: Cluster | None) -> None:
+    def work(batches: list, cluster: DaskCluster | None) -> None:
         deque(replay(Engine(Config()), Config(), batches, cluster, bands=False, state=False), maxlen=0)
 
     return partial(work, list(Simulation(300, 3).batches(int(6000 * scale))))
 
 
 def factors(scale: float) -> partial[None]:
-    def work(rows: np.ndarray, cluster: Cluster | None) -> None:
+    def work(rows: np.ndarray, cluster: DaskCluster | None) -> None:
         table_lof(rows, block=min(BLOCK, len(rows) // 4), map=cluster.map if cluster else map)
 
     return partial(work, np.random.default_rng(0).normal(size=(int(120_000 * scale), 10)))
 
 
 def training(scale: float) -> partial[None]:
-    def work(rows: np.ndarray, cluster: Cluster | None) -> None:
+    def work(rows: np.ndarray, cluster: DaskCluster | None) -> None:
         job = Job(shards=cluster.size, map=cluster.map) if cluster else Job()
         CNNLSTM(steps=int(2000 * scale) + 2).fit(rows, rows[:, 0] > 1, job)
 

@@ -56,8 +56,8 @@ def in_engine(config: Config, path: Path) -> dict[str, float]:
     batches = list(files.read([path], config))
     warm_up(config)
     start = time.process_time()
-    ledger = tuning.run(batches, config)
-    return {"cost": 1e6 * (time.process_time() - start) / sum(map(len, batches))} | ledger.measures()
+    evaluation = tuning.run(batches, config)
+    return {"cost": 1e6 * (time.process_time() - start) / sum(map(len, batches))} | evaluation.measures()
 
 
 def measure(path: Path, names: list[str], added: bool) -> list[dict[str, Any]]:

@@ -15,15 +15,15 @@ from monitor.intake import Intake, warm_up
 POLL_BYTES = 1 << 20  # Kafka's default fetch from one partition
 
 
-def take_in(records: list[bytes], partitions: int) -> int:
+def take_in(records: list[bytes], count: int) -> int:
     """As the daemon reads a backlog. Returns the number of samples."""
-    streams = {("metrics", number): records[number::partitions] for number in range(partitions)}
-    intake, samples = Intake(Config(), streams), 0
+    partitions = {("metrics", number): records[number::count] for number in range(count)}
+    intake, samples = Intake(Config(), partitions), 0
     poll = max(1, POLL_BYTES * 100 // sum(map(len, records[:100])))
-    for start in range(0, len(records) // partitions + 1, poll):
-        for stream, values in streams.items():
+    for start in range(0, len(records) // count + 1, poll):
+        for tp, values in partitions.items():
             values = values[start : start + poll]
-            if rejected := intake.add(stream, list(range(start, start + len(values))), values):
+            if rejected := intake.add(tp, list(range(start, start + len(values))), values):
                 raise ValueError(rejected[0])
         samples += len(intake.take())
     return samples + len(intake.flush())

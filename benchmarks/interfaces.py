@@ -19,7 +19,7 @@ from benchmarks.measure import at_most, cpu_seconds, table
 from benchmarks.replay import frame
 from monitor import cli, files, replay
 from monitor.config import Config
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 from monitor.files import recording
 from monitor.kafka import Batch
 

@@ -12,7 +12,7 @@ from benchmarks.measure import at_most, table, wall_seconds
 from monitor.config import Config
 from monitor.demo import Simulation
 from monitor.demo.local import Local
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 from monitor.web.report import Report
 from monitor.web.server import serve
 from tests.web.support import chromium, client
@@ -46,13 +46,13 @@ def live(tab: Page, hosts: int, seconds: float) -> list[object]:
             scored += hosts
         return scored / (time.perf_counter() - start)
 
-    with serve(CONFIG, local.board, local.apply) as worker, client(worker) as api:
+    with serve(CONFIG, local.cache, local.apply) as worker, client(worker) as api:
         paths = ("fleet?limit=12", "fleet?limit=12&search=web-1", "incidents?limit=12", "host?host=web-01")
         answers = [1000 * wall_seconds(lambda p=path: api.get(f"/api/{p}").raise_for_status(), 9) for path in paths]
         pages = [shown(tab, f"{api.url}/#host=web-01", ".charts canvas"), shown(tab, api.url, ".host-row")]
         watched = scoring_rate()
         tab.goto("about:blank")
-        return [hosts, *answers, *pages, watched / scoring_rate(), local.board.chart_bytes / hosts / 1000]
+        return [hosts, *answers, *pages, watched / scoring_rate(), local.cache.chart_bytes / hosts / 1000]
 
 
 def report(tab: Page, hosts: int, days: int, path: Path) -> list[object]:

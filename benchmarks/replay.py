@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import psutil
+lazy from river import anomaly, preprocessing
 
 from benchmarks.measure import at_least, at_most, cpu_seconds, table, wall_seconds
 from monitor.demo import Simulation
@@ -65,7 +66,6 @@ def replayer(folder: Path, hosts: int, metrics: int, ticks: int) -> tuple[Path, 
 
 def peer_seconds(hosts: int, metrics: int, ticks: int) -> float:
     """For one sample. Its hosts live as long as ours, since building a host's trees costs a thousand samples' time."""
-    from river import anomaly, preprocessing
 
     hosts = min(hosts, PEER_HOSTS)
     rows = [(host, values) for _, host, values in Simulation(hosts, metrics).samples(0, min(ticks, PEER_TICKS))]

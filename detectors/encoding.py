@@ -24,7 +24,7 @@ class Number(msgspec.Struct, frozen=True, tag=True):
     mean: float
 
     @classmethod
-    def fit(cls, name: str, values: Floats, scale: Scale) -> "Number":
+    def fit(cls, name: str, values: Floats, scale: Scale) -> Number:
         values = values[np.isfinite(values)].clip(-1e150, 1e150)
         sizes, knee = np.abs(values[values != 0]), None
         if not len(sizes):

@@ -6,12 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast, overload
+from typing import Any, cast, overload
 
 import numba
 import numpy as np
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # In a kernel, this keeps a constant or a narrow integer from compiling its callee once more.
 int64 = cast(Callable[[Any], int], np.int64)
@@ -20,9 +18,11 @@ _stamps: dict[str, bytes] = {}
 
 
 @overload
-def kernel(function: F, /) -> F: ...
+def kernel[F: Callable[..., Any]](function: F, /) -> F: ...
 @overload
-def kernel(*, allocates: bool = False, inner: bool = False, inline: bool = False) -> Callable[[F], F]: ...
+def kernel[F: Callable[..., Any]](
+    *, allocates: bool = False, inner: bool = False, inline: bool = False
+) -> Callable[[F], F]: ...
 def kernel(function: Any = None, /, *, allocates: bool = False, inner: bool = False, inline: bool = False) -> Any:
     """Compile on first use, and cache on disk. Division by zero gives inf or NaN, as in numpy.
 

@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import msgspec
 
 import detectors
-
-if TYPE_CHECKING:
-    from detectors.base import Detector
+lazy from detectors.base import Detector
 
 METHODS = {
     "autoencoder": "DenseAutoencoder",
@@ -22,9 +22,8 @@ METHODS = {
 }
 
 
-def make(method: str, settings: Mapping[str, Any], seed: int = 0) -> "Detector":
+def make(method: str, settings: Mapping[str, Any], seed: int = 0) -> Detector:
     """Settings may be given as text. Raises ValueError for one that is wrong."""
-    import msgspec
 
     if method not in METHODS:
         raise ValueError(f"there is no method {method!r}")
@@ -41,5 +40,5 @@ def make(method: str, settings: Mapping[str, Any], seed: int = 0) -> "Detector":
     return kind(**arguments)
 
 
-def settings_of(detector: "Detector") -> dict[str, Any]:
+def settings_of(detector: Detector) -> dict[str, Any]:
     return {name: getattr(detector, name) for name in inspect.signature(type(detector)).parameters}

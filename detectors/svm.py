@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+lazy from sklearn.svm import OneClassSVM as Exact  # scoring does without it
 
 from detectors.base import Floats, State
 from detectors.trained import Job, Labels, Trained, in_blocks, require_positive, some
@@ -10,7 +11,6 @@ from detectors.trained import Job, Labels, Trained, in_blocks, require_positive,
 
 def _solve(rows: Floats, nu: float, gamma: float) -> tuple[Floats, Floats]:
     """The support vectors, and weights that put the boundary where the kernels sum to 1."""
-    from sklearn.svm import OneClassSVM as Exact  # scoring does without it
 
     solved = Exact(nu=nu, gamma=gamma).fit(rows)
     return solved.support_vectors_, solved.dual_coef_[0] / solved.offset_[0]

@@ -22,24 +22,24 @@ def events_in(batches: Iterable[Batch]) -> Iterator[Event]:
                 if not all(each.tzinfo for each in (event.time, event.started_at, event.emitted_at or event.time)):
                     raise ValueError("a time has no zone")
             except (msgspec.DecodeError, ValueError, RecursionError) as error:
-                log.warning("%s[%d]: offset %d is not an event: %s", *batch.stream, offset, error)
+                log.warning("%s[%d]: offset %d is not an event: %s", *batch.topic_partition, offset, error)
             else:
                 yield event
 
 
 def read(config: Kafka, history: bool, follow: bool) -> Iterator[list[Event]]:
     with Cluster(config) as cluster:
-        if not (streams := cluster.streams([config.alerts_topic])):
+        if not (partitions := cluster.partitions([config.alerts_topic])):
             absent = f"the topic {config.alerts_topic} does not exist yet; `outlierd run` creates it"
             if not follow:
                 raise UserError(absent)
             log.info("%s. Waiting.", absent)
             history = True  # whatever it comes to hold is new
-        while not streams:
+        while not partitions:
             time.sleep(1)
-            streams = cluster.streams([config.alerts_topic])
-        ends = cluster.ends(streams)
-        reader = cluster.reader(cluster.starts(streams) if history else ends)
+            partitions = cluster.partitions([config.alerts_topic])
+        ends = cluster.ends(partitions)
+        reader = cluster.reader(cluster.starts(partitions) if history else ends)
         for batch in reader.drain(ends):
             yield list(events_in([batch]))
         if follow:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
+lazy import numpy as np  # the configuration is validated without it
+
 if TYPE_CHECKING:
     from monitor.samples import Floats
 
@@ -26,7 +28,7 @@ _OF_MANY = {"max": "maximum", "min": "minimum"}
 
 class _Step(NamedTuple):
     ufunc: str
-    operands: list["_Term"]
+    operands: list[_Term]
 
 
 _Term = _Step | str | float
@@ -50,11 +52,10 @@ class Formula:
         if not self.names:
             raise ValueError(f"the formula {text!r} names no metric")
 
-    def __call__(self, metrics: Mapping[str, "Floats"]) -> "Floats":
+    def __call__(self, metrics: Mapping[str, Floats]) -> Floats:
         """The result is missing (NaN) wherever an input is, or where it is undefined, as after dividing by zero."""
-        import numpy as np  # not at the top: the configuration is validated without it
 
-        def value(term: _Term) -> "Floats":
+        def value(term: _Term) -> Floats:
             if isinstance(term, _Step):
                 ufunc, operands = getattr(np, term.ufunc), map(value, term.operands)
                 result = ufunc(*operands) if ufunc.nin == 1 else reduce(ufunc, operands)

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from monitor import snapshot
+from monitor.engine.pipeline import Engine
 from monitor.engine.results import Result, State
-from monitor.engine.whole import Engine
 from monitor.errors import UserError
 from monitor.events import moment
 from monitor.samples import Samples

@@ -69,7 +69,7 @@ class Samples:
         return cls(list(layouts), np.array(layout, np.int64), np.array([row[0] for row in rows], np.float64), table)
 
     @classmethod
-    def join(cls, parts: Sequence["Samples"]) -> "Samples":
+    def join(cls, parts: Sequence[Samples]) -> Samples:
         """One after another."""
         if len(parts) < 2:
             return parts[0] if parts else cls.of([])

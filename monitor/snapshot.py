@@ -8,13 +8,13 @@ before any of its bytes are used.
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from compression import zstd
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
-import zstandard
 
 from monitor.atomic import replacing
 from monitor.engine.results import State
@@ -35,7 +35,7 @@ class _Type(msgspec.Struct, frozen=True, array_like=True):
     """A numpy dtype. A record's fields are (name, type, shape, offset)."""
 
     code: str
-    fields: tuple[tuple[str, "_Type", tuple[int, ...], int], ...]
+    fields: tuple[tuple[str, _Type, tuple[int, ...], int], ...]
     aligned: bool
 
 
@@ -47,9 +47,9 @@ class _Record(msgspec.Struct, array_like=True):
 
 def encode(states: Iterable[State]) -> Iterator[bytes]:
     """One or more pieces, each under 900 KB."""
-    compressor, checksum = zstandard.ZstdCompressor(level=1), 0
+    checksum = 0
     for last, chunk in _chunks(states):
-        body = bytes([last]) + compressor.compress(chunk)
+        body = bytes([last]) + zstd.compress(chunk, level=1)
         checksum = zlib.crc32(body, checksum)
         yield _HEADER.pack(_MAGIC, VERSION, checksum) + body
 
@@ -68,7 +68,7 @@ def decode(pieces: Iterable[bytes]) -> Iterator[State]:
                     for name, (kind, shape, data) in record.arrays.items()
                 }
                 yield State(record.host, record.facts, arrays)
-    except (zstandard.ZstdError, msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
+    except (zstd.ZstdError, msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
         raise Damaged(f"the snapshot is malformed: {error}") from error
     if buffer:
         raise Damaged("the snapshot ends inside a host's state")
@@ -111,7 +111,7 @@ def _chunks(states: Iterable[State]) -> Iterator[tuple[bool, bytearray]]:
 
 
 def _verified(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    decompressor, checksum, last = zstandard.ZstdDecompressor(), 0, False
+    checksum, last = 0, False
     for piece in pieces:
         if len(piece) <= _HEADER.size or not piece.startswith(_MAGIC):
             raise Damaged("this is not an outlierd snapshot")
@@ -123,7 +123,7 @@ def _verified(pieces: Iterable[bytes]) -> Iterator[bytes]:
         if last or checksum != expected:
             raise Damaged("the snapshot is damaged: its checksum does not match")
         last = bool(body[0])
-        yield decompressor.stream_reader(body[1:]).read(_PIECE)
+        yield zstd.ZstdDecompressor().decompress(body[1:], _PIECE)
     if not last:
         raise Damaged("the snapshot is cut short")
 

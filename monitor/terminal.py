@@ -4,12 +4,13 @@ import logging
 import os
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import click
 
-if TYPE_CHECKING:
-    from monitor.events import Event
+lazy from monitor.events import (
+    Event,
+    encode,  # every command imports this module, and `--help` must be quick
+)
 
 _PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
 
@@ -19,7 +20,7 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def describe(event: "Event") -> str:
+def describe(event: Event) -> str:
     """One line, in colour."""
     if event.event == "resolved":
         state, colour, note = "resolved", "green", f" ({event.reason})"
@@ -37,9 +38,8 @@ def describe(event: "Event") -> str:
     return "  ".join(columns)
 
 
-def show(events: Iterable["Event"], as_json: bool = False) -> None:
+def show(events: Iterable[Event], as_json: bool = False) -> None:
     """To standard output, at once: readable on a terminal, JSON lines otherwise."""
-    from monitor.events import encode  # every command imports this module, and `--help` must be quick
 
     if as_json or not sys.stdout.isatty():
         click.echo(b"".join(encode(event) + b"\n" for event in events), nl=False)

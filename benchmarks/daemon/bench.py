@@ -11,7 +11,7 @@ import psutil
 from monitor import snapshot
 from monitor.config import Config
 from monitor.demo import Simulation
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 from monitor.events import moment
 from tests.daemon.rig import Rig, await_ready
 from tests.support import Process, unique

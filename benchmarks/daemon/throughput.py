@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 from kafka import KafkaConsumer
+lazy from river import anomaly, preprocessing
 
 from benchmarks.daemon.bench import Bench, cpu_seconds
 from benchmarks.measure import at_least, at_most
@@ -32,7 +33,6 @@ def _ours(bench: Bench, hosts: int, ticks: int, workers: int = 1, **kafka: objec
 
 def _plain_loop(broker: str, topic: str, skipped: int, timed: int) -> float:
     """What one would write in ten minutes, with no guarantees, alerts or saved state."""
-    from river import anomaly, preprocessing
 
     models = defaultdict(lambda: preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=1))
     consumer = KafkaConsumer(topic, bootstrap_servers=broker, auto_offset_reset="earliest")

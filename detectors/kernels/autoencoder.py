@@ -6,15 +6,14 @@ products and single roundings: torch's sums and fused operations round by where 
 
 import functools
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+lazy import torch
+lazy from torch import Tensor
 
 from detectors.jit import kernel
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 DROPOUT = 0.2  # the share of inputs that training hides
 SPARSITY = 0.01  # the penalty on the units' activity, beside a sample's squared error
@@ -70,7 +69,6 @@ def reconstruct(nets: Nets, slot: int, x: NDArray[Any], out: NDArray[Any]) -> fl
 @functools.cache
 def load_torch() -> ModuleType:
     """Import torch, which takes a second or two, and keep it to one thread: more would only spin on work this small."""
-    import torch
 
     torch.set_num_threads(1)
     return torch
@@ -104,7 +102,7 @@ def train(nets: Nets, slots: ArrayLike, blocks: ArrayLike, steps: int = 4, rate:
     nets.steps[slots] = taken
 
 
-def gradient(weights: "Tensor", clean: "Tensor", noisy: "Tensor") -> "Tensor":
+def gradient(weights: Tensor, clean: Tensor, noisy: Tensor) -> Tensor:
     """Of half the summed squared error plus the activity penalty. By hand, since autograd costs five times as much."""
     encoder, decoder = weights.unbind(1)
     code = encoder.bmm(noisy.mT).relu_()

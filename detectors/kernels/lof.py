@@ -18,6 +18,7 @@ from detectors.kernels import tree
 from detectors.kernels.intrinsics import KEYS, call
 from detectors.kernels.windows import ADD, CELL, HEAD, LINK, NEAREST, REACHING, REMOVE, Singles
 from detectors.kernels.windows import Windows as Windows
+lazy from detectors.kernels import library
 
 # Values are held within these magnitudes, where a squared difference in float32 is finite, and is zero only for equals.
 LARGEST, SMALLEST = 1e17, 1e-11
@@ -52,7 +53,6 @@ def allocate(
     )
     if index == "array":
         return windows
-    from detectors.kernels import library
 
     return library.attach(windows)
 

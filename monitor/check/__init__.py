@@ -9,8 +9,8 @@ from monitor.check.survey import Survey
 from monitor.config import Config, secrets
 from monitor.engine.extras import Extras
 from monitor.errors import UserError
-from monitor.kafka import Cluster, Denied, KafkaError, Mark, Stream
-from monitor.kafka.topics import Names
+from monitor.kafka import Cluster, CommittedOffset, Denied, KafkaError, TopicPartition
+from monitor.kafka.topics import KafkaNames
 
 FIRST_LOOK = 5000  # records; more are read until they hold a few ticks
 PATIENCE = 30.0  # seconds
@@ -42,10 +42,10 @@ def findings(config: Config, most_records: int) -> Iterator[Line]:
 
 
 def _own_topics(cluster: Cluster) -> Iterator[Line]:
-    names = Names(cluster.config)
+    names = KafkaNames(cluster.config)
     try:
         wanted = {topic.name for topic in names.topics()}
-        if missing := wanted - {topic for topic, _ in cluster.streams(wanted)}:
+        if missing := wanted - {topic for topic, _ in cluster.partitions(wanted)}:
             yield Line("", f"to be created on the first start: {report.some(missing)}")
         else:  # with nothing to create, this only checks that they fit together
             yield Line("ok", f"the daemon's topics exist, for up to {names.prepare(cluster)} workers")
@@ -68,14 +68,20 @@ def _transactions(cluster: Cluster) -> Iterator[Line]:
 
 def _input(cluster: Cluster, topic: str, config: Config, most_records: int) -> Iterator[Line]:
     try:
-        if not (streams := cluster.streams([topic])):
+        if not (partitions := cluster.partitions([topic])):
             yield Line("error", "it does not exist: set kafka.metrics_topic to the topic that the agents write to")
             return
-        starts, ends, marks = cluster.starts(streams), cluster.ends(streams), _marks(cluster)
-        total = sum(ends[stream] - starts[stream] for stream in streams)
-        unread = sum(ends[each] - max(starts[each], marks[each].offset if each in marks else 0) for each in streams)
-        yield Line("ok", f"partitions: {len(streams)}, with about {total:,} records; {unread:,} are yet to be read")
-        if lost := [str(each[1]) for each in streams if each in marks and marks[each].offset < starts[each]]:
+        starts, ends, commits = (
+            cluster.starts(partitions),
+            cluster.ends(partitions),
+            _committed_offsets(cluster),
+        )
+        total = sum(ends[tp] - starts[tp] for tp in partitions)
+        unread = sum(
+            ends[each] - max(starts[each], commits[each].offset if each in commits else 0) for each in partitions
+        )
+        yield Line("ok", f"partitions: {len(partitions)}, with about {total:,} records; {unread:,} are yet to be read")
+        if lost := [str(each[1]) for each in partitions if each in commits and commits[each].offset < starts[each]]:
             yield Line("warning", f"retention has removed unread records from partition {report.some(lost)}")
         survey = _newest(cluster, config, starts, ends, most_records)
         yield from report.data(survey, config, time.time())
@@ -83,21 +89,23 @@ def _input(cluster: Cluster, topic: str, config: Config, most_records: int) -> I
         yield Line("error", str(error))
 
 
-def _marks(cluster: Cluster) -> dict[Stream, Mark]:
+def _committed_offsets(cluster: Cluster) -> dict[TopicPartition, CommittedOffset]:
     """A new cluster sets up its groups' coordinators only when it is first asked, and refuses until it has."""
     deadline = time.monotonic() + PATIENCE
     while True:
         try:
-            return cluster.marks(cluster.config.group)
+            return cluster.committed_offsets(cluster.config.group)
         except KafkaError as error:
             if isinstance(error, Denied) or time.monotonic() > deadline:
                 raise
             time.sleep(0.5)
 
 
-def _newest(cluster: Cluster, config: Config, starts: dict[Stream, int], ends: dict[Stream, int], most: int) -> Survey:
+def _newest(
+    cluster: Cluster, config: Config, starts: dict[TopicPartition, int], ends: dict[TopicPartition, int], most: int
+) -> Survey:
     """The same share of each partition, so that they cover about the same time."""
-    total, count = sum(ends[stream] - starts[stream] for stream in ends), min(FIRST_LOOK, most)
+    total, count = sum(ends[tp] - starts[tp] for tp in ends), min(FIRST_LOOK, most)
     reader = cluster.reader({})
     while True:
         reader.start(

@@ -9,7 +9,7 @@ import numpy as np
 from monitor.check.survey import Survey
 from monitor.config import Config
 from monitor.events import moment
-from monitor.kafka.topics import Names
+from monitor.kafka.topics import KafkaNames
 
 CLOCK_SLACK = 600.0  # seconds that a sample may be ahead of this machine before it is worth a word
 MOST_METRICS = 40
@@ -87,7 +87,7 @@ def _settings(survey: Survey, config: Config) -> Iterator[Line]:
 
 
 def needs(config: Config) -> Iterator[Line]:
-    names = Names(config.kafka)
+    names = KafkaNames(config.kafka)
     yield Line("heading", "Topics that the daemon creates if they are missing, in either delivery mode")
     for name, partitions, settings in names.topics():
         options = [f"--partitions {partitions}"] * (partitions > 0) + [f"--config {k}={v}" for k, v in settings.items()]

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from monitor.config import Config
-from monitor.intake import Intake, Rejected, Stream
+from monitor.intake import Intake, Rejected, TopicPartition
 from monitor.intake.mapping import Agent
 from monitor.intake.native import left_out
 from monitor.intake.reader import Reader
@@ -19,7 +19,7 @@ CLOSE_LOOK = 2000  # records of each batch whose every series is listed
 
 
 class Survey:
-    def __init__(self, config: Config, streams: Iterable[Stream], batches: Iterable[Batch]) -> None:
+    def __init__(self, config: Config, partitions: Iterable[TopicPartition], batches: Iterable[Batch]) -> None:
         self.records = 0
         self.rejected: Counter[str] = Counter()
         self.examples: dict[str, Rejected] = {}
@@ -29,9 +29,9 @@ class Survey:
 
         self._labels, self._names = config.input.labels, Names()
         self._reader = Reader(config, self._names)
-        intake, parts = Intake(config, streams), []
+        intake, parts = Intake(config, partitions), []
         for batch in batches:
-            rejected = intake.add(batch.stream, batch.offsets, batch.values)
+            rejected = intake.add(batch.topic_partition, batch.offsets, batch.values)
             self.records += len(batch.values)
             self.rejected.update(each.reason for each in rejected)
             self.examples = {each.reason: each for each in rejected} | self.examples
@@ -54,9 +54,9 @@ class Survey:
         return bool(self.times) and bool(np.median([len(each) for each in self.times.values()]) >= 4)
 
     def _look_closely(self, batch: Batch, rejected: set[int]) -> None:
-        rows, _ = self._reader.read(batch.stream[0], batch.values)
+        rows, _ = self._reader.read(batch.topic_partition[0], batch.values)
         for layout in np.unique(rows[:, LAYOUT]).tolist():
-            self.partitions[self._names.layouts[layout].host].add(batch.stream[1])
+            self.partitions[self._names.layouts[layout].host].add(batch.topic_partition[1])
         for offset, record in zip(batch.offsets[:CLOSE_LOOK], batch.values, strict=False):
             for form, piece in () if offset in rejected else self._reader.pieces(record):
                 with suppress(ValueError):  # in a part that decoding skips

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from monitor.cluster import Cluster
-
-F = TypeVar("F", bound=Callable[..., Any])
+lazy from monitor.cluster import DaskCluster, connect
 
 _workers = click.option(
     "--workers", type=click.IntRange(1), help="Divide the work among this many Dask workers, by default local ones."
@@ -17,14 +14,13 @@ _workers = click.option(
 _scheduler = click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
 
 
-def cluster_options(command: F) -> F:
+def cluster_options[F: Callable[..., Any]](command: F) -> F:
     return _workers(_scheduler(command))
 
 
-def cluster_for(workers: int | None, scheduler: str | None) -> "AbstractContextManager[Cluster | None]":
+def cluster_for(workers: int | None, scheduler: str | None) -> AbstractContextManager[DaskCluster | None]:
     """None when neither option is given."""
     if not (workers or scheduler):
         return nullcontext()
-    from monitor.cluster import connect
 
     return connect(workers, scheduler)

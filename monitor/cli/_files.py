@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, cast
 
 import click
+lazy from rich.console import Console
+lazy from rich.progress import Progress, TextColumn
 
-if TYPE_CHECKING:
-    from monitor.files import Tally
+lazy from monitor.files import Tally
 
 files_argument = click.argument(
     "paths",
@@ -38,8 +39,6 @@ def progress(doing: str) -> Iterator[Callable[[float | None, str], None]]:
     if not sys.stderr.isatty():
         yield lambda share, note: None
         return
-    from rich.console import Console
-    from rich.progress import Progress, TextColumn
 
     console = Console(stderr=True, soft_wrap=True)
     columns = (*Progress.get_default_columns(), TextColumn("{task.fields[note]}"))
@@ -48,7 +47,7 @@ def progress(doing: str) -> Iterator[Callable[[float | None, str], None]]:
         yield lambda share, note: bar.update(task, total=None if share is None else 1, completed=share, note=note)
 
 
-def report_skipped(tally: "Tally") -> None:
+def report_skipped(tally: Tally) -> None:
     if tally.skipped:
         counts = ", ".join(f"{number:,} {what}{'s' * (number != 1)}" for what, number in tally.skipped.items())
         click.echo(f"Skipped as unreadable: {counts}.", err=True)

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from monitor.cli._files import progress, report_skipped
-
-if TYPE_CHECKING:
-    from monitor.config import Config
-    from monitor.samples import Samples
+lazy from monitor import files
+lazy from monitor.config import Config
+lazy from monitor.samples import Samples
 
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -19,9 +17,8 @@ label_option = click.option("--label", metavar="COLUMN", help="A table's column 
 table_option = click.option("--table", is_flag=True, help="Read a plain table, although it has a column of times.")
 
 
-def reading(paths: Sequence[Path], config: "Config", doing: str) -> Iterator["Samples"]:
+def reading(paths: Sequence[Path], config: Config, doing: str) -> Iterator[Samples]:
     """The files' samples, behind a progress bar."""
-    from monitor import files
 
     tally = files.Tally()
     with progress(doing) as advance:

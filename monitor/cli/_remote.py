@@ -3,21 +3,21 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy import httpx
+lazy import msgspec
 
 from monitor.cli._options import config_option
 from monitor.errors import UserError
 from monitor.terminal import printable
-
-if TYPE_CHECKING:
-    from monitor.commands import Command
+lazy from monitor import config
+lazy from monitor.commands import Command
 
 
 class Daemon:
     def __init__(self, config_path: Path | None, url: str | None) -> None:
-        from monitor import config
 
         http = config.load(config_path).http
         self._url = (url or http.url(machine="localhost")).rstrip("/")
@@ -27,14 +27,12 @@ class Daemon:
     def get(self, path: str, **query: str | int) -> Any:
         return self._ask("GET", path, params=query)
 
-    def send(self, command: "Command", confirmation: str) -> None:
-        import msgspec
+    def send(self, command: Command, confirmation: str) -> None:
 
         self._ask("POST", "commands", json=msgspec.to_builtins(command))
         click.echo(printable(confirmation))
 
     def _ask(self, method: str, path: str, **options: Any) -> Any:
-        import httpx
 
         try:
             # Never through the environment's proxy, which would see the token and not this machine's loopback.

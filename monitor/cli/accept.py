@@ -2,6 +2,7 @@ import click
 
 from monitor.cli._remote import Daemon, remote
 from monitor.errors import UserError
+lazy from monitor.commands import Accept
 
 
 @click.command()
@@ -12,7 +13,6 @@ def accept(daemon: Daemon, incident: str) -> None:
 
     INCIDENT is the id in an alert or in `outlierd status`, or the incident's link.
     """
-    from monitor.commands import Accept
 
     incident = incident.rpartition("incident=")[2].partition("&")[0]
     found = daemon.get("incidents", id=incident)

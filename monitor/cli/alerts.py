@@ -5,6 +5,8 @@ import click
 
 from monitor.cli._options import config_option
 from monitor.terminal import show
+lazy from monitor.alerts import read
+lazy from monitor.config import load
 
 
 @click.command()
@@ -17,8 +19,6 @@ def alerts(config_path: Path | None, history: bool, follow: bool, as_json: bool)
 
     Events are readable on a terminal, and JSON lines in a pipe.
     """
-    from monitor.alerts import read
-    from monitor.config import load
 
     with suppress(KeyboardInterrupt):
         for events in read(load(config_path).kafka, history, follow):

@@ -5,6 +5,8 @@ import click
 from monitor.cli._options import config_option
 from monitor.errors import UserError
 from monitor.terminal import printable
+lazy from monitor import config
+lazy from monitor.check import findings
 
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
@@ -17,8 +19,6 @@ def check(config_path: Path | None, records: int) -> None:
 
     It says what it finds in the newest records, and which topics and ACLs the daemon needs. It changes nothing.
     """
-    from monitor import config
-    from monitor.check import findings
 
     errors, heading = [], ""
     for level, text in findings(config.load(config_path), records):

@@ -7,10 +7,12 @@ from pathlib import Path
 import click
 
 from monitor.cli._options import config_option
+lazy from monitor.collect import measure, publish
+lazy from monitor.config import load
+lazy from monitor.config.base import seconds
 
 
 def _interval(text: str) -> float:
-    from monitor.config.base import seconds
 
     if not isinstance(value := seconds(text), float) or not 0.1 <= value <= 86400:
         raise ValueError("it should be from 100ms to 1d")
@@ -28,8 +30,6 @@ def collect(config_path: Path | None, interval: float, host: str | None, count: 
 
     CPU and memory are percentages. Traffic is bytes a second, in and out, on all interfaces but loopback.
     """
-    from monitor.collect import measure, publish
-    from monitor.config import load
 
     config, host, stop = load(config_path), host or socket.gethostname(), threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):

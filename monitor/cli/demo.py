@@ -3,8 +3,11 @@ import threading
 from pathlib import Path
 
 import click
+lazy import pydantic
 
 from monitor.cli._options import config_option
+lazy from monitor import config
+lazy from monitor.demo import brokered, local
 
 
 @click.command()
@@ -16,10 +19,6 @@ def demo(config_path: Path | None, listen: str | None, brokers: str | None) -> N
 
     Incidents are printed, and shown on the page. Nobody is notified.
     """
-    import pydantic
-
-    from monitor import config
-
     given = config.load(config_path)
     sections = {key: getattr(given, key) for key in ("timezone", "detection", "detectors")}
     sections["http"] = dict(given.http) | ({"listen": listen} if listen else {})
@@ -28,12 +27,8 @@ def demo(config_path: Path | None, listen: str | None, brokers: str | None) -> N
         settings = config.Config.model_validate(sections)
     except pydantic.ValidationError as error:
         raise click.BadParameter(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
-    if brokers:
-        from monitor.demo.brokered import run
-    else:
-        from monitor.demo.local import run
 
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    run(settings, stop)
+    (brokered if brokers else local).run(settings, stop)

@@ -1,16 +1,19 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy from dataclasses import replace
 
 import click
+lazy import numpy as np
 
 from monitor.cli._cluster import cluster_for, cluster_options
 from monitor.cli._files import files_argument
 from monitor.cli._learning import EXISTING, json_option, label_option, reading, table_option
 from monitor.cli._options import config_option
 from monitor.errors import UserError
-
-if TYPE_CHECKING:
-    from monitor.cluster import Cluster
+lazy from detectors.model import Model
+lazy from monitor import config, files
+lazy from monitor.cluster import DaskCluster
+lazy from monitor.learn import dataset, fitting, printing, tuning
+lazy from monitor.learn.thresholds import Rule
 
 _UNLABELLED = "no row has a label: add a column `label`, with 1 in an incident and 0 outside"
 
@@ -56,22 +59,22 @@ def evaluate(
 
 
 def _configurations(
-    paths: tuple[Path, ...], config_paths: list[Path | None], cluster: "Cluster | None", as_json: bool
+    paths: tuple[Path, ...], config_paths: list[Path | None], cluster: DaskCluster | None, as_json: bool
 ) -> None:
-    from monitor import config, files
-    from monitor.learn import dataset, printing, tuning
 
     if len(config_paths) > 1:
         dataset.require_files(paths)
     runs = []
     for path, settings in [(path, config.load(path)) for path in config_paths]:
         try:
-            ledger = tuning.run(reading(paths, settings, "Evaluating"), settings, cluster)
+            evaluation = tuning.run(reading(paths, settings, "Evaluating"), settings, cluster)
         except files.NoTimeColumn as error:
             raise UserError(f"{error}. For a plain table, fit a model and give it with --model") from error
-        if not ledger.labelled:
+        if not evaluation.labelled:
             raise UserError(_UNLABELLED)
-        runs.append((str(path or "current"), ledger.measures(), list(ledger.misses()), list(ledger.false_pages())))
+        runs.append(
+            (str(path or "current"), evaluation.measures(), list(evaluation.misses()), list(evaluation.false_pages()))
+        )
     if as_json:
         results = [
             {
@@ -99,14 +102,6 @@ def _models(
     table: bool,
     as_json: bool,
 ) -> None:
-    from dataclasses import replace
-
-    import numpy as np
-
-    from detectors.model import Model
-    from monitor import config
-    from monitor.learn import dataset, fitting, printing
-    from monitor.learn.thresholds import Rule
 
     rule = Rule.parse(threshold) if threshold else None
     if rule and rule.kind in ("loss", "f1"):

@@ -8,6 +8,12 @@ from monitor.cli._cluster import cluster_for, cluster_options
 from monitor.cli._files import files_argument, progress
 from monitor.cli._learning import json_option, label_option, table_option
 from monitor.cli._options import config_option
+lazy from detectors.trained import Job
+lazy from monitor import config
+lazy from monitor.atomic import replacing
+lazy from monitor.learn import dataset, fitting, printing
+lazy from monitor.learn.thresholds import Rule
+lazy from monitor.replay import check_outputs
 
 
 @click.command()
@@ -55,12 +61,6 @@ def fit(
     A FILE is anything that `replay` reads, a CSV file with no time or host, or a KDD file as published.
     Rows that are labelled as faults are not learned as normal.
     """
-    from detectors.trained import Job
-    from monitor import config
-    from monitor.atomic import replacing
-    from monitor.learn import dataset, fitting, printing
-    from monitor.learn.thresholds import Rule
-    from monitor.replay import check_outputs
 
     check_outputs([output], paths)
     named = {name: value for name, _, value in (each.partition("=") for each in settings)}

@@ -1,6 +1,7 @@
 import click
 
 from monitor.cli._remote import Daemon, matched, remote
+lazy from monitor.commands import Freeze
 
 
 @click.command()
@@ -12,6 +13,5 @@ def freeze(daemon: Daemon, hosts: str, off: bool) -> None:
 
     HOSTS is a name, or a pattern in quotes such as 'web-*'.
     """
-    from monitor.commands import Freeze
 
     daemon.send(Freeze(hosts, not off), f"Learning {'resumed' if off else 'frozen'} on {matched(daemon, hosts)}.")

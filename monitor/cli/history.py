@@ -2,15 +2,18 @@ import os
 import time
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy from zoneinfo import ZoneInfo
 
 import click
+lazy import httpx
 
 from monitor.cli._files import OUTPUT, progress, writing
 from monitor.cli._options import config_option
-
-if TYPE_CHECKING:
-    from monitor.config import Config
+lazy from monitor import config
+lazy from monitor.config import Config
+lazy from monitor.config.base import seconds
+lazy from monitor.files import prometheus
+lazy from monitor.intake import native, times
 
 
 @click.command()
@@ -39,11 +42,6 @@ def history(
     By default, node_exporter's cpu, memory, traffic, load and disk. For a server that asks for a login, set
     PROMETHEUS_TOKEN, or PROMETHEUS_USER and PROMETHEUS_PASSWORD.
     """
-    import httpx
-
-    from monitor import config
-    from monitor.files import prometheus
-    from monitor.intake import native
 
     settings, now, count = config.load(config_path), time.time(), 0
     start, end = _moment(since, now, settings, "--since"), _moment(until, now, settings, "--until")
@@ -65,7 +63,7 @@ def history(
     except httpx.InvalidURL as error:
         raise click.BadParameter("write an address such as http://localhost:9090", param_hint="URL") from error
     with client, progress("Fetching") as advance:
-        pages = prometheus.History.of(client, settings.input, seconds, own, match, host_label).pages(start, end)
+        pages = prometheus.HistoryQuery.of(client, settings.input, seconds, own, match, host_label).pages(start, end)
         pages = (page for page in pages if len(page[0]))
         if not (first := next(pages, None)):  # a wrong address or query must not empty an earlier file
             raise click.ClickException("Prometheus has no usable value in that time")
@@ -87,7 +85,6 @@ def _named(queries: tuple[str, ...]) -> dict[str, str]:
 
 
 def _duration(text: str) -> float | None:
-    from monitor.config.base import seconds
 
     try:
         return float(str(seconds(text)))
@@ -95,10 +92,7 @@ def _duration(text: str) -> float | None:
         return None
 
 
-def _moment(text: str, now: float, settings: "Config", option: str) -> float:
-    from zoneinfo import ZoneInfo
-
-    from monitor.intake import times
+def _moment(text: str, now: float, settings: Config, option: str) -> float:
 
     if text[-1:].isalpha() and (ago := _duration(text)) is not None:
         return max(now - ago, 0)

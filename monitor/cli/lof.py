@@ -2,11 +2,17 @@ from pathlib import Path
 from typing import Literal
 
 import click
+lazy import numpy as np
 
 from monitor.cli._cluster import cluster_for, cluster_options
 from monitor.cli._files import OUTPUT, files_argument, progress, writing
 from monitor.cli._learning import label_option
 from monitor.cli._options import config_option
+lazy from detectors.table_lof import table_lof
+lazy from monitor import config
+lazy from monitor.errors import UserError
+lazy from monitor.learn import dataset, fitting
+lazy from monitor.replay import check_outputs
 
 
 @click.command()
@@ -35,13 +41,6 @@ def lof(
 
     A FILE is a CSV file or a KDD file as published. About 1 is ordinary, and higher is stranger. Labels are not used.
     """
-    import numpy as np
-
-    from detectors.table_lof import table_lof
-    from monitor import config
-    from monitor.errors import UserError
-    from monitor.learn import dataset, fitting
-    from monitor.replay import check_outputs
 
     check_outputs([output], paths)
     with progress("Finding neighbours") as advance:

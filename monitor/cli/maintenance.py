@@ -1,8 +1,12 @@
 from datetime import datetime
+lazy from zoneinfo import ZoneInfo
 
 import click
 
 from monitor.cli._remote import Daemon, matched, remote
+lazy from monitor.commands import Maintenance
+lazy from monitor.config.base import seconds
+lazy from monitor.errors import UserError
 
 
 @click.command()
@@ -22,11 +26,6 @@ def maintenance(daemon: Daemon, hosts: str, length: str, begin: datetime | None,
 
     HOSTS is a name, or a pattern in quotes such as 'web-*'. A new window replaces that of the same pattern.
     """
-    from zoneinfo import ZoneInfo
-
-    from monitor.commands import Maintenance
-    from monitor.config.base import seconds
-    from monitor.errors import UserError
 
     fleet = daemon.get("fleet", limit=0)
     if end:

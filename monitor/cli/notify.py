@@ -4,6 +4,8 @@ import click
 
 from monitor.cli._options import config_option
 from monitor.errors import UserError
+lazy from monitor.config import load
+lazy from monitor.notify.sender import Sender
 
 
 @click.command()
@@ -15,8 +17,6 @@ def notify(config_path: Path | None, test: bool, names: tuple[str, ...]) -> None
 
     NAMES are keys of notify.receivers. Without any, it takes all of them.
     """
-    from monitor.config import load
-    from monitor.notify.courier import Courier
 
     receivers = load(config_path).notify.receivers
     if not receivers:
@@ -26,9 +26,9 @@ def notify(config_path: Path | None, test: bool, names: tuple[str, ...]) -> None
     failures = []
     for name in names or receivers:
         try:
-            courier = Courier(name, receivers[name])
+            sender = Sender(name, receivers[name])
             if test:
-                courier.send_test()
+                sender.send_test()
             click.echo(f"{name} ({receivers[name].type}): {'delivered' if test else 'configured'}")
         except UserError as error:
             failures.append(str(error))

@@ -4,6 +4,8 @@ import click
 
 from monitor.cli._files import files_argument, report_skipped, writing
 from monitor.cli._options import config_option
+lazy from monitor import config, files
+lazy from monitor.intake import native
 
 
 @click.command()
@@ -14,8 +16,6 @@ def parse(paths: tuple[Path, ...], config_path: Path | None) -> None:
 
     A FILE is anything that `replay` takes.
     """
-    from monitor import config, files
-    from monitor.intake import native
 
     tally = files.Tally()
     with writing(Path("-")) as output:

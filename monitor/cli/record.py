@@ -7,6 +7,9 @@ import click
 from monitor.cli._files import OUTPUT, progress, writing
 from monitor.cli._options import config_option
 from monitor.errors import UserError
+lazy from monitor import config
+lazy from monitor.files import recording
+lazy from monitor.kafka import Cluster
 
 
 @click.command()
@@ -19,9 +22,6 @@ def record(path: Path, config_path: Path | None, follow: bool, new: bool) -> Non
 
     Records of any format are kept byte for byte. A FILE that ends in .gz is compressed; none is standard output.
     """
-    from monitor import config
-    from monitor.files import recording
-    from monitor.kafka import Cluster
 
     kafka, stop, count = config.load(config_path).kafka, Event(), 0
     if path.is_file():
@@ -29,15 +29,17 @@ def record(path: Path, config_path: Path | None, follow: bool, new: bool) -> Non
             f"{path} exists, and the topic may no longer hold what it does: remove it, or choose another name"
         )
     with Cluster(kafka) as cluster:
-        streams = cluster.streams(kafka.metrics_topics)
-        if missing := set(kafka.metrics_topics) - {topic for topic, _ in streams}:
+        partitions = cluster.partitions(kafka.metrics_topics)
+        if missing := set(kafka.metrics_topics) - {topic for topic, _ in partitions}:
             raise UserError(f"there is no topic {', '.join(sorted(missing))}")
-        ends = cluster.ends(streams)
-        reader = cluster.reader(ends if new else cluster.starts(streams))
+        ends = cluster.ends(partitions)
+        reader = cluster.reader(ends if new else cluster.starts(partitions))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         with writing(path) as file, progress("Recording") as advance:
-            while not stop.is_set() and (follow or new or not all(map(reader.reached, ends, ends.values()))):
+            while not stop.is_set() and (
+                follow or new or not all(map(reader.reached, ends, ends.values(), strict=True))
+            ):
                 if batches := reader.poll(0.2):
                     file.writelines(map(recording.encode, batches))
                     file.flush()

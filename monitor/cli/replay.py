@@ -8,6 +8,12 @@ import click
 from monitor.cli._cluster import cluster_for, cluster_options
 from monitor.cli._files import OUTPUT, files_argument, progress, report_skipped, writing
 from monitor.cli._options import config_option
+lazy from monitor import config, events, files, terminal
+lazy from monitor.cluster import replay as split
+lazy from monitor.engine.pipeline import Engine
+lazy from monitor.files.scores import ScoreWriter
+lazy from monitor.replay import Sink, Summary, check_outputs, load, save
+lazy from monitor.web.report import Report
 
 _FILE = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
 
@@ -36,11 +42,6 @@ def replay(
 
     A FILE is CSV, JSON lines, an agent's records or a recording, gzipped or not; - is standard input.
     """
-    from monitor import config, events, files, terminal
-    from monitor.cluster import replay as split
-    from monitor.engine.whole import Engine
-    from monitor.files.scores import ScoreWriter
-    from monitor.replay import Sink, Summary, check_outputs, load, save
 
     settings, tally, summary = config.load(config_path), files.Tally(), Summary()
     check_outputs([alerts, scores, report, save_state], paths)
@@ -61,8 +62,6 @@ def replay(
         if scores:
             sinks.append(ScoreWriter(stack.enter_context(writing(scores))).add)
         if report:
-            from monitor.web.report import Report
-
             page = Report(settings, ", ".join(path.name for path in paths[:3]) + ", ..." * (len(paths) > 3))
             sinks.append(page.add)
 

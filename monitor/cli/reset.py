@@ -1,6 +1,7 @@
 import click
 
 from monitor.cli._remote import Daemon, remote
+lazy from monitor.commands import Reset
 
 
 @click.command()
@@ -8,6 +9,5 @@ from monitor.cli._remote import Daemon, remote
 @remote
 def reset(daemon: Daemon, host: str) -> None:
     """Forget what was learned about a host, so that it warms up again."""
-    from monitor.commands import Reset
 
     daemon.send(Reset(host), f"Reset {host}: it will not page until it has warmed up again.")

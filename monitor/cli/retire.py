@@ -1,6 +1,7 @@
 import click
 
 from monitor.cli._remote import Daemon, remote
+lazy from monitor.commands import Retire
 
 
 @click.command()
@@ -8,6 +9,5 @@ from monitor.cli._remote import Daemon, remote
 @remote
 def retire(daemon: Daemon, host: str) -> None:
     """Say that a host is gone for good, which ends its incidents."""
-    from monitor.commands import Retire
 
     daemon.send(Retire(host), f"Retired {host}.")

@@ -7,6 +7,7 @@ import click
 
 from monitor import systemd
 from monitor.cli._options import config_option
+lazy from monitor.daemon.service import Service
 
 LAST_RESORT = 9.0  # seconds after a signal to stop; what is cut short then is recovered as after a crash
 
@@ -30,8 +31,6 @@ def run(config_path: Path | None, state: Path | None) -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, note)
-
-    from monitor.daemon.service import Service
 
     Service(config_path, signals).run(state)
     os._exit(0)  # a client that is still waiting for Kafka would hold up the interpreter's own exit

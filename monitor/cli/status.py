@@ -1,6 +1,7 @@
 import json
 from datetime import datetime
 from typing import Any
+lazy from zoneinfo import ZoneInfo
 
 import click
 
@@ -30,7 +31,6 @@ def status(daemon: Daemon, search: str, limit: int, as_json: bool) -> None:
 
 
 def _describe(fleet: dict[str, Any], incidents: dict[str, Any]) -> None:
-    from zoneinfo import ZoneInfo
 
     def when(time: float | str) -> str:
         moment = datetime.fromisoformat(time).timestamp() if isinstance(time, str) else time

@@ -5,6 +5,9 @@ import click
 from monitor.cli._files import files_argument, progress
 from monitor.cli._learning import json_option, reading
 from monitor.cli._options import config_option
+lazy from monitor import config
+lazy from monitor.learn import printing, tuning
+lazy from monitor.learn.measures import TITLES
 
 
 @click.command()
@@ -37,9 +40,6 @@ def tune(
     as_json: bool,
 ) -> None:
     """Choose `detection.threshold` on the earlier part of recorded metrics, and report on the later part."""
-    from monitor import config
-    from monitor.learn import printing, tuning
-    from monitor.learn.measures import TITLES
 
     settings = config.load(config_path)
     batches = list(reading(paths, settings, "Reading"))

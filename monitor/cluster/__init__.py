@@ -8,15 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from importlib.util import find_spec
+from typing import Any
+
+lazy import dask
+lazy import distributed
+lazy from distributed import Client
 
 from monitor.errors import UserError
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 PATIENCE = 120  # seconds to wait for a cluster that has no worker
 POLL = 1.0  # seconds between checks that a task's worker is still there
@@ -32,11 +31,11 @@ _LOCAL: dict[str, object] = {
 
 
 @dataclass(frozen=True)
-class Cluster:
-    client: "Client"
+class DaskCluster:
+    client: Client
     size: int  # the workers that a job is divided for
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """In order, and taking items only a little ahead, so that a long job is never in memory at once."""
         running: deque[Any] = deque()
         for item in items:
@@ -77,13 +76,10 @@ class _Task:
 
 
 @contextmanager
-def connect(workers: int | None = None, scheduler: str | None = None) -> Iterator[Cluster]:
+def connect(workers: int | None = None, scheduler: str | None = None) -> Iterator[DaskCluster]:
     """The scheduler's cluster, or one of `workers` processes on this machine (by default, one for each core)."""
-    try:
-        import dask
-        import distributed
-    except ImportError:
-        raise UserError("working on a cluster needs Dask: pip install 'outlierd[cluster]'") from None
+    if not find_spec("distributed"):
+        raise UserError("working on a cluster needs Dask: pip install 'outlierd[cluster]'")
 
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}))
@@ -108,7 +104,7 @@ def connect(workers: int | None = None, scheduler: str | None = None) -> Iterato
         except (OSError, ValueError, TypeError) as error:
             raise UserError(f"cannot reach the Dask scheduler at {scheduler}: {error}") from None
         try:
-            yield Cluster(client, workers or len(Cluster(client, 0).workers()))
+            yield DaskCluster(client, workers or len(DaskCluster(client, 0).workers()))
         except (distributed.KilledWorker, CancelledError) as error:
             raise UserError(f"the cluster gave up a task, perhaps for lack of memory: {error}") from None
         except ModuleNotFoundError as error:

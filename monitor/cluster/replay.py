@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from monitor.cluster import POLL, Cluster
+from monitor.cluster import POLL, DaskCluster
 from monitor.config import Config
-from monitor.engine.parcel import Parcel, partition_of
+from monitor.engine.batch import SampleBatch, partition_of
+from monitor.engine.pipeline import Engine
 from monitor.engine.results import Result, State
 from monitor.engine.scorer import Scorer
-from monitor.engine.whole import Engine
 from monitor.errors import UserError
 from monitor.samples import Rows, Samples
 
@@ -36,8 +36,8 @@ _held: dict[str, tuple[int, Scorer]] = {}  # on a worker: each shard's scorer, a
 
 
 def replay(
-    engine: Engine, config: Config, batches: Iterable[Samples], cluster: Cluster | None, bands: bool, state: bool
-) -> Generator[tuple[Samples, Result], None, None]:
+    engine: Engine, config: Config, batches: Iterable[Samples], cluster: DaskCluster | None, bands: bool, state: bool
+) -> Generator[tuple[Samples, Result]]:
     """Each batch with what `engine.push` gives for it.
 
     On a cluster, traces have values and usual ranges only with `bands`, and the engine ends up with what was learned
@@ -57,8 +57,8 @@ def replay(
 
         pending: deque[tuple[list[Samples], list[Future[Any]]]] = deque()
         for group in _rounds(batches, TASK_NUMBERS * len(shards)):
-            pieces = zip(*(engine.router.route(samples).split(len(shards)) for samples in group), strict=True)
-            steps = (partial(_push, parcels, bands) for parcels in pieces)
+            pieces = zip(*(engine.clock.batch(samples).split(len(shards)) for samples in group), strict=True)
+            steps = (partial(_push, own, bands) for own in pieces)
             pending.append((group, [shard.submit(step) for shard, step in zip(shards, steps, strict=True)]))
             if len(pending) > AHEAD:
                 yield from _merge(engine, *pending.popleft())
@@ -99,7 +99,7 @@ def _merge(engine: Engine, group: list[Samples], futures: list[Future[Any]]) -> 
 class _Shard:
     """A scorer on some worker. Its steps are logged on this machine's disk, to rebuild it if that worker is lost."""
 
-    def __init__(self, cluster: Cluster, config: Config, number: int) -> None:
+    def __init__(self, cluster: DaskCluster, config: Config, number: int) -> None:
         self._cluster, self._config, self._number = cluster, config, number
         self._name, self._worker = uuid.uuid4().hex, self._choose()
         self._log, self._sizes = tempfile.TemporaryFile(prefix="outlierd-"), list[int]()  # noqa: SIM115
@@ -164,8 +164,8 @@ def _forget(name: str) -> None:
     _held.pop(name, None)
 
 
-def _push(parcels: Iterable[Parcel], bands: bool, scorer: Scorer) -> list[tuple[Result, int]]:
-    answers = [(scorer.push(parcel), scorer.population) for parcel in parcels]
+def _push(batches: Iterable[SampleBatch], bands: bool, scorer: Scorer) -> list[tuple[Result, int]]:
+    answers = [(scorer.push(batch), scorer.population) for batch in batches]
     for result, _ in answers if not bands else ():
         none = np.empty((0, 0))
         result.traces = [replace(trace, value=none, expected=none, low=none, high=none) for trace in result.traces]

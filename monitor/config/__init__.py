@@ -45,7 +45,7 @@ class Config(Section):
     def _known_zone(cls, name: str) -> str:
         try:
             zoneinfo.ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             hint = suggestion(name, zoneinfo.available_timezones()) or "; write a name such as Europe/Berlin"
             raise ValueError(f"{name} is not a time zone{hint}") from None
         return name

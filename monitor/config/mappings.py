@@ -57,7 +57,7 @@ class Mapping(Section):
     def uses(self, metric: str) -> list[str]:
         return [name for formula in self.metrics[metric] for name in Formula(formula).names]
 
-    def over(self, base: "Mapping") -> "Mapping":
+    def over(self, base: Mapping) -> Mapping:
         """These additions, laid over a shipped mapping."""
         formulas = base.model_copy(update={"metrics": base.metrics | self.metrics})
         used = {name for each in (base, formulas) for metric in each.metrics for name in each.uses(metric)}

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -12,7 +12,6 @@ from pydantic_core import ErrorDetails
 
 from monitor.errors import UserError
 
-Model = TypeVar("Model", bound=BaseModel)
 Keys = tuple[str | int, ...]
 
 MAX_BYTES = 1 << 20
@@ -47,7 +46,7 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(rf"(?:{_pattern})\Z"), None)
 
 
-def read(path: Path, model: type[Model]) -> Model:
+def read[Model: BaseModel](path: Path, model: type[Model]) -> Model:
     try:
         data, lines = _parse(path)
         return model.model_validate(data, context={"folder": path.absolute().parent})

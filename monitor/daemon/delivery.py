@@ -16,7 +16,7 @@ At least once, steps 3 and 6 write in that order without a transaction, and a cr
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from monitor.kafka import Cluster, Consumer, KafkaError, Mark, Stream
+from monitor.kafka import Cluster, CommittedOffset, Consumer, KafkaError, TopicPartition
 
 
 class Record(NamedTuple):
@@ -36,9 +36,13 @@ class Outbox:
             raise type(error)(f"{error}{advice}") from error
 
     def commit(
-        self, output: Iterable[Record], memory: Iterable[Record], marks: Mapping[Stream, Mark], consumer: Consumer
+        self,
+        output: Iterable[Record],
+        memory: Iterable[Record],
+        commits: Mapping[TopicPartition, CommittedOffset],
+        consumer: Consumer,
     ) -> None:
-        """If this raises, the outcome is unknown until the group's committed marks are read again."""
+        """If this raises, the outcome is unknown until the group's committed offsets are read again."""
         producer = self._producer
         if self.exact:
             producer.begin()
@@ -48,6 +52,6 @@ class Outbox:
             if not self.exact:
                 producer.flush()
         if self.exact:
-            producer.commit(marks, consumer)
+            producer.commit(commits, consumer)
         else:
-            consumer.commit(marks)
+            consumer.commit(commits)

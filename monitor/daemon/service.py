@@ -9,7 +9,7 @@ from monitor import systemd
 from monitor.config import Config, load
 from monitor.daemon.worker import Worker, warm_up
 from monitor.errors import UserError
-from monitor.web.board import Board
+from monitor.web.status import StatusCache
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +22,9 @@ class Service:
         self._next: Config | None = None
 
     def run(self, seed: Path | None) -> None:
-        config, fallback, board = load(self._path), None, Board()
+        config, fallback, cache = load(self._path), None, StatusCache()
         while not self._signals - {SIGHUP}:
-            worker, self._next = Worker(config, board, seed), None
+            worker, self._next = Worker(config, cache, seed), None
             try:
                 worker.run(self._done)
             except UserError as error:
@@ -35,7 +35,7 @@ class Service:
             if self._next:
                 log.info("starting again with the new configuration")
                 if self._next.kafka != config.kafka:
-                    board = Board()
+                    cache = StatusCache()
                 config, fallback, seed = self._next, config, None
         log.info("stopped")
 

@@ -5,14 +5,14 @@ import zlib
 import msgspec
 
 from monitor.commands import Command
-from monitor.engine.parcel import Parcel
+from monitor.engine.batch import SampleBatch
 from monitor.events import Event
 
 COMMAND = b"command"  # the key of such a record in the samples topic
 UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
-class Report(msgspec.Struct):
+class EventBatch(msgspec.Struct):
     """A record of the events topic."""
 
     partition: int
@@ -20,20 +20,20 @@ class Report(msgspec.Struct):
     events: list[Event]
 
 
-read_report = msgspec.json.Decoder(Report).decode
+read_events = msgspec.json.Decoder(EventBatch).decode
 _read_command = msgspec.json.Decoder(Command).decode
 
 
-def seal(parcel: bytes) -> bytes:
-    """A parcel's key is its checksum, because compiled code indexes arrays by its contents."""
-    return b"%08x" % zlib.crc32(parcel)
+def seal(batch: bytes) -> bytes:
+    """A sample batch's key is its checksum, because compiled code indexes arrays by its contents."""
+    return b"%08x" % zlib.crc32(batch)
 
 
-def read_work(key: bytes | None, value: bytes) -> Parcel | Command:
+def read_work(key: bytes | None, value: bytes) -> SampleBatch | Command:
     """A record of the samples topic."""
     if key == COMMAND:
         command: Command = _read_command(value)
         return command
     if key != seal(value):
         raise ValueError("its key is not its checksum")
-    return Parcel.unpack(value)
+    return SampleBatch.unpack(value)

@@ -14,21 +14,21 @@ import msgspec
 from monitor import intake, notify, systemd
 from monitor.commands import Command
 from monitor.config import Config, secrets
-from monitor.daemon.grouping import Grouping
 from monitor.daemon.metrics import totals
-from monitor.daemon.routing import Routing
-from monitor.daemon.scoring import Scoring
-from monitor.daemon.stage import STARTING, Shared, Stage
-from monitor.daemon.watching import Watching
+from monitor.daemon.stages.base import STARTING, Shared, Stage
+from monitor.daemon.stages.fleet import FleetStage
+from monitor.daemon.stages.router import RouterStage
+from monitor.daemon.stages.scorer import ScorerStage
+from monitor.daemon.stages.status import StatusStage
 from monitor.daemon.wire import COMMAND
 from monitor.engine import scorer
 from monitor.errors import UserError
 from monitor.kafka import Cluster
 from monitor.kafka.base import PATIENCE
-from monitor.kafka.topics import Names
+from monitor.kafka.topics import KafkaNames
 from monitor.web import history
-from monitor.web.board import Board, Health
 from monitor.web.server import serve
+from monitor.web.status import Health, StatusCache
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +47,11 @@ def warm_up(config: Config) -> None:
 
 
 class Worker:
-    def __init__(self, config: Config, board: Board, seed: Path | None = None) -> None:
-        self._shared = shared = Shared(config, board, seed)
-        self._routing, self._scoring = Routing(shared), Scoring(shared)
-        self._watching = Watching(shared, [self._routing, self._scoring])
-        self._stages = [self._watching, self._routing, self._scoring, Grouping(shared)]
+    def __init__(self, config: Config, cache: StatusCache, seed: Path | None = None) -> None:
+        self._shared = shared = Shared(config, cache, seed)
+        self._router, self._scorer = RouterStage(shared), ScorerStage(shared)
+        self._status = StatusStage(shared, [self._router, self._scorer])
+        self._stages = [self._status, self._router, self._scorer, FleetStage(shared)]
         self._limit = STUCK_AFTER + config.kafka.session_timeout
         self._unreachable_at = time.monotonic()
 
@@ -62,11 +62,11 @@ class Worker:
     def run(self, done: Callable[[float], bool]) -> None:
         """Work until `done`, which waits for up to the seconds that it is given."""
         shared, config = self._shared, self._shared.config
-        shared.board.health = Health()
+        shared.cache.health = Health()
         with ExitStack() as stack:
             alive = lambda: not self._stuck()  # noqa: E731
             shared.url = stack.enter_context(
-                serve(config, shared.board, self._submit, registry=shared.metrics.registry, alive=alive)
+                serve(config, shared.cache, self._submit, registry=shared.metrics.registry, alive=alive)
             )
             stack.callback(self._stop, notify.start(config, shared.stop))
             for stage in self._stages:
@@ -93,7 +93,7 @@ class Worker:
         for stage in self._stages:
             if stage.failure:
                 raise stage.failure
-        if self._watching.problem or self._watching.beat < time.monotonic() - self._limit / 2:
+        if self._status.problem or self._status.beat < time.monotonic() - self._limit / 2:
             self._unreachable_at = time.monotonic()
         problem = next((stage.problem for stage in self._stages if stage.problem), None)
         if stuck := self._stuck():
@@ -104,13 +104,13 @@ class Worker:
                 log.error("%s at:\n%s", problem, "".join(where))
                 raise UserError(f"{problem}, though Kafka answers; stopping, so that another worker takes over")
 
-        board, metrics = self._shared.board, self._shared.metrics
-        if problem != board.health.problem:
+        cache, metrics = self._shared.cache, self._shared.metrics
+        if problem != cache.health.problem:
             log.log(logging.WARNING if problem else logging.INFO, "%s", f"not ready: {problem}" if problem else "ready")
             systemd.notify(f"STATUS={problem or 'ready'}")
-        board.health = Health(problem, self._watching.lag, totals(metrics.samples)[""], totals(metrics.rejected))
+        cache.health = Health(problem, self._status.lag, totals(metrics.samples)[""], totals(metrics.rejected))
         metrics.ready.set(not problem)
-        waiting = [share.unsaved_since for share in list(self._scoring.shares.values())]
+        waiting = [state.unsaved_since for state in list(self._scorer.states.values())]
         metrics.snapshot_age.set(max((time.time() - since for since in waiting if since), default=0))
 
     def _stop(self, notifier: threading.Thread) -> None:
@@ -119,17 +119,17 @@ class Worker:
         deadline = time.monotonic() + STOP_WITHIN
         for thread in [*(stage for stage in self._stages if stage.consumer), notifier]:
             thread.join(max(deadline - time.monotonic(), 0))
-        self._scoring.shares = {}  # so that a reload does not hold the models twice
+        self._scorer.states = {}  # so that a reload does not hold the models twice
 
     def _submit(self, command: Command) -> None:
         kafka = self._shared.config.kafka
         with Cluster(kafka, timeout=5) as cluster:
             producer = cluster.producer()
-            for topic, partition in cluster.streams([Names(kafka).samples]):
+            for topic, partition in cluster.partitions([KafkaNames(kafka).samples]):
                 producer.send(topic, msgspec.json.encode(command), COMMAND, partition)
             producer.flush(10)
 
 
 def run(config: Config, stop: threading.Event) -> None:
     """A worker inside another program, which keeps the signals."""
-    Worker(config, Board()).run(stop.wait)
+    Worker(config, StatusCache()).run(stop.wait)

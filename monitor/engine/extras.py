@@ -5,20 +5,18 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config import Config
-from monitor.engine.model.memory import DETECTORS
+from monitor.engine.model.state import DETECTORS
 from monitor.errors import UserError
 from monitor.samples import Floats
-
-if TYPE_CHECKING:
-    from detectors.model import Model
-    from monitor.engine.learners import Learner
+lazy from detectors.model import Model
+lazy from monitor.engine import learners  # river is slow to import
 
 UNMATCHED_ROWS = 1000  # scored before a model that fits none of the metrics is reported; a warm-up has fewer
 
@@ -26,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Extras:
-    """For the hosts of one shelf, which have the same metrics. Rows are in the user's units; NaN is missing.
+    """For the hosts of one model group, which have the same metrics. Rows are in the user's units; NaN is missing.
 
     A host's rows are scored in order and once each, and learned in blocks at fixed counts of samples, so that
     results do not depend on how the stream is cut. Rows that wait to be learned are this class's to keep and save.
@@ -36,8 +34,6 @@ class Extras:
         settings, self._metrics = config.detectors, metrics
         makers = {}
         if settings.gaussian or settings.multivariate_gaussian or settings.plugins:
-            from monitor.engine import learners  # river is slow to import
-
             makers = learners.makers(settings, metrics)
         models = [(path, _load(path, data)) for path, data in zip(settings.models, settings.saved_models, strict=True)]
         self._models = [(path.name, model) for path, model in models if not model.classes]
@@ -52,7 +48,7 @@ class Extras:
         if len(set(taken := DETECTORS + self.names)) < len(taken):
             raise UserError(f"detectors, models and plug-ins need different names, not {', '.join(taken)}")
         self._makers = makers
-        self._learners: defaultdict[int, dict[str, Learner]] = defaultdict(
+        self._learners: defaultdict[int, dict[str, learners.Learner]] = defaultdict(
             lambda: {name: make() for name, make in makers.items()}
         )
         self._kept: defaultdict[int, Floats] = defaultdict(lambda: np.empty((0, len(metrics))))
@@ -132,14 +128,14 @@ class Extras:
         for held in self._learners, self._kept, self._recent:
             held.pop(slot, None)
 
-    def _fits(self, model: "Model") -> bool:
+    def _fits(self, model: Model) -> bool:
         return not set(model.columns).isdisjoint(self._metrics)
 
     def _past(self, slot: int) -> Floats:
         recent = self._recent[slot]
         return recent[len(recent) - self._lookback :]
 
-    def _windows(self, model: "Model", recent: Floats) -> Floats:
+    def _windows(self, model: Model, recent: Floats) -> Floats:
         """For each row after the look-back, the samples that lead up to it, in the model's columns."""
         values = _select(recent[self._lookback + 1 - model.window :], self._metrics, model.columns)
         return np.lib.stride_tricks.sliding_window_view(values, model.window, axis=0).swapaxes(1, 2)
@@ -151,9 +147,8 @@ def _select(rows: Floats, names: tuple[str, ...], wanted: tuple[str, ...]) -> Fl
 
 
 @functools.lru_cache(maxsize=32)
-def _load(path: PurePath, data: bytes) -> "Model":
-    """Shelves share a model, since it is frozen."""
-    from detectors.model import Model
+def _load(path: PurePath, data: bytes) -> Model:
+    """Model groups share a model, since it is frozen."""
 
     try:
         return Model.load(data)

@@ -36,7 +36,7 @@ class Trace:
     time: Floats
     verdict: NDArray[np.int8]
     score: Floats  # NaN while the host warms up
-    parts: Floats  # rows by detectors, on the scale of `score`
+    detector_scores: Floats  # rows by detectors, on the scale of `score`
     value: Floats  # rows by metrics, in the user's units, with counters as rates; so are the next three
     expected: Floats
     low: Floats
@@ -61,7 +61,7 @@ class HostStatus(NamedTuple):
 
 
 class State(NamedTuple):
-    """One host's memory, or with no name a scorer's own. `facts` is plain JSON data; arrays have plain dtypes."""
+    """One host's state, or with no name a scorer's own. `facts` is plain JSON data; arrays have plain dtypes."""
 
     host: str | None
     facts: dict[str, Any]

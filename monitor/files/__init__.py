@@ -88,14 +88,14 @@ def _in_order(
 
     if not file.may_be_export:
         yield from counted()
-    elif order.Survey().finds_export(file.samples(source.preview(), Tally(quiet=True), outline=True)):
+    elif order.OrderProbe().finds_export(file.samples(source.preview(), Tally(quiet=True), outline=True)):
         yield from (keyed.samples for keyed in sorter.sort(counted()))
     elif source.size is not None:
         yield from counted()
     else:
-        survey = order.Survey()
+        probe = order.OrderProbe()
         for batch in counted():
-            survey.see(batch)
-            if survey.set_back:
+            probe.see(batch)
+            if probe.set_back:
                 raise UserError(f"{source.name} goes back in time too late to be sorted: save it, and give the file")
             yield batch

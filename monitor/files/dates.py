@@ -80,7 +80,7 @@ def _day(year: str, month: str, day: str) -> float | None:
     number = next((str(index) for index, name in enumerate(_MONTHS, 1) if month and name.startswith(month)), month)
     try:
         return (date(int(year) + 2000 * (len(year) == 2), int(number), int(day)) - _EPOCH.date()).total_seconds()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

@@ -57,7 +57,7 @@ class Header:
     rows: list[list[str]]  # typical ones
 
     @classmethod
-    def find(cls, name: str, block: Block) -> "Header":
+    def find(cls, name: str, block: Block) -> Header:
         lines = block.lines()
         top = [(number, line) for number, line in enumerate(lines[: _TITLE_ROWS * 2], 1) if line.strip(" \t;|,")]
 

@@ -22,7 +22,7 @@ _SETBACK = 300.0  # ... that lie so many seconds back are not strays
 _REACH = 64  # rows on either side that vote on a stream's time
 
 
-class Survey:
+class OrderProbe:
     """Tells an export from a stream."""
 
     def __init__(self) -> None:
@@ -76,7 +76,7 @@ class Keyed(NamedTuple):
     key: Floats
     samples: Samples
 
-    def take(self, rows: slice | np.ndarray) -> "Keyed":
+    def take(self, rows: slice | np.ndarray) -> Keyed:
         return Keyed(self.key[rows], self.samples.take(rows))
 
 

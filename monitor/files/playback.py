@@ -19,7 +19,7 @@ from monitor.files.source import Source, Tally
 from monitor.intake import native
 from monitor.intake.reader import Reader
 from monitor.intake.rows import OFFSET, TIME, Names
-from monitor.kafka.base import Batch, Stream
+from monitor.kafka.base import Batch, TopicPartition
 from monitor.samples import Floats, Samples
 
 
@@ -27,7 +27,9 @@ class Outgoing(NamedTuple):
     due: float  # on the data's clock; 0 until it has one
     value: bytes
     key: bytes | None
-    stream: Stream | None = None  # records of one stream must stay in one partition, to keep their order
+    topic_partition: TopicPartition | None = (
+        None  # records of one partition must stay in one partition, to keep their order
+    )
 
 
 def records(paths: Sequence[Path], config: Config, tally: Tally) -> Iterator[Outgoing]:
@@ -36,8 +38,8 @@ def records(paths: Sequence[Path], config: Config, tally: Tally) -> Iterator[Out
     head = None if others else next(source.preview(), None)
     if head and holds_records(head) and not (file := RecordFile(source, config)).may_be_export:
         tally.size, reader = source.size, Reader(config, Names(), source.host)
-        with file.streams(source.blocks(tally), tally) as streams:
-            yield from heapq.merge(*(_as_they_are(each, reader) for each in streams.values()), key=attrgetter("due"))
+        with file.partitions(source.blocks(tally), tally) as partitions:
+            yield from heapq.merge(*(_as_they_are(each, reader) for each in partitions.values()), key=attrgetter("due"))
     else:
         yield from _as_native(read([source, *others], config, tally))
 
@@ -54,17 +56,19 @@ def at_speed(records: Iterable[Outgoing], speed: float) -> Iterator[Outgoing]:
 def _as_native(batches: Iterable[Samples]) -> Iterator[Outgoing]:
     for due, samples in as_streamed(batches):
         keys = [each.host.encode() for each in samples.layouts]
-        yield from map(Outgoing, due.tolist(), native.encode(samples), map(keys.__getitem__, samples.layout.tolist()))
+        yield from map(
+            Outgoing, due.tolist(), native.encode(samples), map(keys.__getitem__, samples.layout.tolist()), strict=False
+        )
 
 
 def _as_they_are(batches: Iterable[Batch], reader: Reader) -> Iterator[Outgoing]:
-    waiting = deque[tuple[bytes, bytes | None, Stream]]()
+    waiting = deque[tuple[bytes, bytes | None, TopicPartition]]()
 
     def times() -> Iterator[Floats]:
         """A record that yields nothing is sent all the same, between its neighbours."""
-        for stream, _, keys, values in batches:
-            waiting.extend(zip(values, keys, repeat(stream)))
-            if values and len(rows := reader.read(stream[0], values)[0]):
+        for tp, _, keys, values in batches:
+            waiting.extend(zip(values, keys, repeat(tp)))
+            if values and len(rows := reader.read(tp[0], values)[0]):
                 yield np.interp(np.arange(len(values)), rows[:, OFFSET], rows[:, TIME])
             else:
                 yield np.zeros(len(values))

@@ -76,7 +76,7 @@ class _TooMuch(UserError):
 
 
 @dataclass
-class History:
+class HistoryQuery:
     client: httpx.Client  # with the server as its base URL
     queries: Mapping[str, str]
     metrics: Mapping[str, Sequence[Formula]]  # over the queries; the first with a value counts

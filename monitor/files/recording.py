@@ -7,7 +7,7 @@ import msgspec
 from monitor.kafka.base import Batch
 
 
-class Entry(msgspec.Struct, omit_defaults=True):
+class RecordedMessage(msgspec.Struct, omit_defaults=True):
     """Bytes that are not UTF-8 go in the base64 fields."""
 
     topic: str
@@ -23,13 +23,13 @@ class Entry(msgspec.Struct, omit_defaults=True):
         return key, self.payload_base64 or (self.payload or "").encode()
 
 
-decode = msgspec.json.Decoder(Entry).decode
+decode = msgspec.json.Decoder(RecordedMessage).decode
 
 
 def encode(batch: Batch) -> bytes:
-    def entries() -> Iterator[Entry]:
+    def entries() -> Iterator[RecordedMessage]:
         for offset, key, value in zip(batch.offsets, batch.keys, batch.values, strict=True):
-            yield Entry(*batch.stream, offset, *_text_or_bytes(key), *_text_or_bytes(value))
+            yield RecordedMessage(*batch.topic_partition, offset, *_text_or_bytes(key), *_text_or_bytes(value))
 
     return msgspec.json.Encoder().encode_lines(entries())
 

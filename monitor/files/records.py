@@ -15,7 +15,7 @@ from monitor.errors import UserError
 from monitor.files import recording
 from monitor.files.source import Block, Source, Tally
 from monitor.intake import Intake, native, recognise
-from monitor.kafka.base import Batch, Stream
+from monitor.kafka.base import Batch, TopicPartition
 from monitor.samples import Samples
 
 _JSON = r'\s*(\[\s*)?\{\s*".*'
@@ -23,7 +23,7 @@ _LINE_PROTOCOL = r"\S.* [^\s=,]+=.+ \d{10,19}\s*"
 _BASE64 = re.compile(r"C[A-Za-z0-9+/]{40,}={0,2}")  # of protobuf, whose first byte is 0x0A
 _RECORD = re.compile(f"{_JSON}|{_LINE_PROTOCOL}|{_BASE64.pattern}")
 _INDENTED = re.compile(r"\s*(\[\s*)?(\{\s*)?(?<=[\[{]\n)\s*[\"{]")
-_LINES: Stream = ("", 0)
+_LINES: TopicPartition = ("", 0)
 
 log = logging.getLogger(__name__)
 
@@ -59,37 +59,37 @@ class RecordFile:
 
     def samples(self, blocks: Iterable[Block], tally: Tally, outline: bool = False) -> Iterator[Samples]:
         """Partitions take turns as they do live: one that is ahead of the others in time waits."""
-        with self.streams(blocks, tally) as streams:
-            intake, ended = Intake(self._config, streams, host=self._source.host), set[Stream]()
-            while live := [stream for stream in streams if stream not in ended]:
+        with self.partitions(blocks, tally) as partitions:
+            intake, ended = Intake(self._config, partitions, host=self._source.host), set[TopicPartition]()
+            while live := [tp for tp in partitions if tp not in ended]:
                 ahead = intake.ahead()
-                for stream in [stream for stream in live if stream not in ahead] or live:
-                    if not (batch := next(streams[stream], None)):
-                        ended.add(stream)
+                for tp in [tp for tp in live if tp not in ahead] or live:
+                    if not (batch := next(partitions[tp], None)):
+                        ended.add(tp)
                         continue
-                    for each in intake.add(stream, batch.offsets, batch.values):
+                    for each in intake.add(tp, batch.offsets, batch.values):
                         tally.skip("record", f"{self._source.name}, line {each.offset}", each.detail)
                     yield intake.take(ended)
             yield intake.flush()
 
     @contextmanager
-    def streams(self, blocks: Iterable[Block], tally: Tally) -> Iterator[Mapping[Stream, Iterator[Batch]]]:
+    def partitions(self, blocks: Iterable[Block], tally: Tally) -> Iterator[Mapping[TopicPartition, Iterator[Batch]]]:
         """Each partition's records, with their lines' numbers for offsets."""
         if not self._recorded:
             yield {_LINES: map(self._lines, blocks)}
             return
         # Partitions may have been recorded hours apart, so each needs a place of its own to read from.
         with tempfile.TemporaryFile() as spool:
-            places: defaultdict[Stream, deque[tuple[int, int]]] = defaultdict(deque)
+            places: defaultdict[TopicPartition, deque[tuple[int, int]]] = defaultdict(deque)
             for block in blocks:
                 for batch in self._entries(block, tally):
-                    places[batch.stream].append((spool.tell(), spool.write(msgspec.msgpack.encode(batch))))
+                    places[batch.topic_partition].append((spool.tell(), spool.write(msgspec.msgpack.encode(batch))))
 
             def fetch(place: tuple[int, int]) -> Batch:
                 spool.seek(place[0])
                 return msgspec.msgpack.decode(spool.read(place[1]), type=Batch)
 
-            yield {stream: map(fetch, places[stream]) for stream in sorted(places)}
+            yield {tp: map(fetch, places[tp]) for tp in sorted(places)}
 
     def _lines(self, block: Block) -> Batch:
         values = block.text.encode(errors="surrogateescape").split(b"\n")[:-1]
@@ -103,7 +103,7 @@ class RecordFile:
         return Batch(_LINES, numbers, [None] * len(values), values)
 
     def _entries(self, block: Block, tally: Tally) -> Iterable[Batch]:
-        batches: dict[Stream, Batch] = {}
+        batches: dict[TopicPartition, Batch] = {}
         lines = self._lines(block)
         for number, line in zip(lines.offsets, lines.values, strict=True):
             try:
@@ -111,8 +111,8 @@ class RecordFile:
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 tally.skip("record", f"{self._source.name}, line {number}", f"not a line of a recording ({error})")
                 continue
-            if not (batch := batches.get(stream := (entry.topic, entry.partition))):
-                batch = batches[stream] = Batch(stream, [], [], [])
+            if not (batch := batches.get(tp := (entry.topic, entry.partition))):
+                batch = batches[tp] = Batch(tp, [], [], [])
             key, value = entry.raw()
             batch.offsets.append(number)
             batch.keys.append(key)

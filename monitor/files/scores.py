@@ -26,7 +26,7 @@ class ScoreWriter:
         table, verdicts = np.full((len(samples), 1 + len(self._columns)), np.nan), np.full(len(samples), -1)
         for trace in result.traces:
             table[trace.row, 0], verdicts[trace.row] = trace.score, trace.verdict
-            for name, part in zip(trace.detectors, trace.parts.T, strict=True):
+            for name, part in zip(trace.detectors, trace.detector_scores.T, strict=True):
                 if name in self._columns:
                     table[trace.row, self._columns[name]] = part
         times, when = np.unique(samples.time, return_inverse=True)

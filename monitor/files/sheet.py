@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,6 @@ from monitor.files.header import Header, is_utf8, split, tidy
 from monitor.files.source import Block, Source, Tally
 from monitor.samples import Floats, Rows
 
-_Choice = TypeVar("_Choice", bound=str)
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _POOL = pa.system_memory_pool()  # the default pool holds on to tens of MB
 
@@ -66,13 +65,13 @@ class Sheet:
         hint = "set files.decimal to point or comma"
         self._decimal = self._decimal or (None if plain else self.settle(columns, numbers.readings, hint)) or "point"
 
-    def settle(
-        self, columns: Sequence[int], readings: Callable[[str], Mapping[_Choice, float]], hint: str
-    ) -> _Choice | None:
+    def settle[Choice: str](
+        self, columns: Sequence[int], readings: Callable[[str], Mapping[Choice, float]], hint: str
+    ) -> Choice | None:
         """The file's convention, from the first cells that allow only one. None if it does not matter."""
         doubt = None
         for block in self.source.preview():
-            cells, votes = self.read(block, columns, [], Tally(quiet=True)), Counter[_Choice]()
+            cells, votes = self.read(block, columns, [], Tally(quiet=True)), Counter[Choice]()
             for words in cells.words.values():
                 for index, text in enumerate(words.texts()):
                     if len(allowed := readings(text)) == 1:

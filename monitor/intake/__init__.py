@@ -3,28 +3,26 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.config import Config
 from monitor.intake.merge import Clock, Mask, in_order
 from monitor.intake.reader import Format, Reader, Unreadable
-from monitor.intake.rows import DUE, HOST, OFFSET, RANK, SAMPLE, SEEN, STREAM, Names, join
+from monitor.intake.rows import DUE, HOST, OFFSET, PARTITION, RANK, SAMPLE, SEEN, Names, join
 from monitor.samples import Floats, Samples
+lazy from monitor.intake.assemble import Assembler
 
-if TYPE_CHECKING:
-    from monitor.intake.assemble import Assembler
+TopicPartition = tuple[str, int]
 
-Stream = tuple[str, int]  # topic, partition
-
-BUDGET = 128 << 20  # bytes of waiting rows beyond which streams are paused; at twice that, rows go out regardless
+BUDGET = 128 << 20  # bytes of waiting rows beyond which partitions are paused; at twice that, rows go out regardless
 BATCH = 4 << 20  # in a backlog, sorting waits for at least this many bytes of new rows
 SETTLE = 1.0  # seconds for a producer's writes to different partitions to catch up with each other
 
 
 class Rejected(NamedTuple):
-    stream: Stream
+    topic_partition: TopicPartition
     offset: int
     value: bytes
     reason: str  # short and stable, for a metric's label
@@ -32,22 +30,22 @@ class Rejected(NamedTuple):
 
 
 class Intake:
-    def __init__(self, config: Config, streams: Iterable[Stream], host: str = "") -> None:
+    def __init__(self, config: Config, partitions: Iterable[TopicPartition], host: str = "") -> None:
         """`host` is for native samples that name none."""
         self.dropped: Counter[str] = Counter()  # points, by reason
         self._lateness = config.input.lateness
         self._names = Names()
         self._reader = Reader(config, self._names, host)
         self._assembler: Assembler | None = None
-        self._numbers: dict[Stream, int] = {}
-        self._clocks: dict[Stream, Clock] = {}
-        self._next: dict[Stream, int] = {}
+        self._numbers: dict[TopicPartition, int] = {}
+        self._clocks: dict[TopicPartition, Clock] = {}
+        self._next: dict[TopicPartition, int] = {}
         self._samples = self._points = join([])
         self._unsorted = 0  # bytes
-        self._idle: set[Stream] = set()
-        self._ahead: set[Stream] = set()
+        self._idle: set[TopicPartition] = set()
+        self._ahead: set[TopicPartition] = set()
         self._stamped = -np.inf
-        self.expect(streams)
+        self.expect(partitions)
 
     @property
     def records(self) -> Counter[Format]:
@@ -63,42 +61,42 @@ class Intake:
         """Whether a later `take` may give samples even if no record is added."""
         return bool(len(self._samples) or len(self._points)) or any(clock.held for clock in self._clocks.values())
 
-    def expect(self, streams: Iterable[Stream]) -> None:
-        for stream in streams:
-            if stream not in self._clocks:
-                self._numbers[stream], self._clocks[stream] = len(self._clocks), Clock()
+    def expect(self, partitions: Iterable[TopicPartition]) -> None:
+        for tp in partitions:
+            if tp not in self._clocks:
+                self._numbers[tp], self._clocks[tp] = len(self._clocks), Clock()
 
-    def add(self, stream: Stream, offsets: Sequence[int], values: Sequence[bytes | None]) -> list[Rejected]:
-        """A stream's next records. The good parts of a rejected record still count."""
+    def add(self, tp: TopicPartition, offsets: Sequence[int], values: Sequence[bytes | None]) -> list[Rejected]:
+        """A partition's next records. The good parts of a rejected record still count."""
         if not len(values):
             return []
-        self.expect([stream])
+        self.expect([tp])
         self._names.tidy(self._held)
-        rows, problems = self._reader.read(stream[0], values)
-        self._next[stream] = int(offsets[-1]) + 1
+        rows, problems = self._reader.read(tp[0], values)
+        self._next[tp] = int(offsets[-1]) + 1
         if len(rows):
-            rows[:, STREAM] = self._numbers[stream]
+            rows[:, PARTITION] = self._numbers[tp]
             rows[:, OFFSET] = np.array(offsets, np.float64)[rows[:, OFFSET].astype(np.int64)]
-            self._clocks[stream].held.append(rows)
+            self._clocks[tp].held.append(rows)
             self._unsorted += rows.nbytes
             if self._assembler is None and rows[:, RANK].max() > SAMPLE:
-                from monitor.intake.assemble import Assembler  # not at the top: it imports numba
-
                 self._assembler = Assembler(self._reader.plan, self._names, self.dropped)
-        return [Rejected(stream, int(offsets[at]), values[at] or b"", *problems[at]) for at in sorted(problems)]
+        return [Rejected(tp, int(offsets[at]), values[at] or b"", *problems[at]) for at in sorted(problems)]
 
-    def take(self, idle: Collection[Stream] = (), at_end: Collection[Stream] = (), now: float = 0.0) -> Samples:
+    def take(
+        self, idle: Collection[TopicPartition] = (), at_end: Collection[TopicPartition] = (), now: float = 0.0
+    ) -> Samples:
         """What is now known to be in order.
 
-        idle: streams that have nothing to give, and are not waited for.
-        at_end: streams that are read to their end at this moment, though they may be busy.
-        now: a steady clock's seconds. While all streams are at their end, rows wait by it and not by their timestamps.
+        idle: partitions that have nothing to give, and are not waited for.
+        at_end: partitions that are read to their end at this moment, though they may be busy.
+        now: a steady clock's seconds. While all partitions are at their end, rows wait by it, not by their timestamps.
         """
         if self._assembler is None and len(self._clocks) == 1:
             (clock,) = self._clocks.values()
             rows, clock.held, self._unsorted = join(clock.held), [], 0
             return self._names.samples(rows)
-        quiet = {*idle, *at_end} if self._ahead else set(idle)  # no paused stream waits for one that has no backlog
+        quiet = {*idle, *at_end} if self._ahead else set(idle)  # no paused partition waits for one that has no backlog
         live = now >= self._stamped + SETTLE and self._clocks.keys() <= set(at_end)
         # Waiting for as many new rows as there are old ones keeps the cost of sorting them again in proportion.
         enough = min(max(BATCH, sum(rows.nbytes for rows in self._pools())), BUDGET // 2)
@@ -114,17 +112,17 @@ class Intake:
             return self.take()
         return self._release(set(self._clocks), None, everything=True)
 
-    def ahead(self) -> set[Stream]:
-        """The streams to pause until the others have caught up with them."""
+    def ahead(self) -> set[TopicPartition]:
+        """The partitions to pause until the others have caught up with them."""
         return set(self._ahead)
 
-    def resume_offsets(self) -> dict[Stream, int]:
+    def resume_offsets(self) -> dict[TopicPartition, int]:
         """Reading again from here repeats some samples, perhaps in part, and then gives the very same later ones."""
-        lowest = np.array([self._next.get(stream, 0) for stream in self._numbers], np.float64)
+        lowest = np.array([self._next.get(tp, 0) for tp in self._numbers], np.float64)
         waiting = [rows for clock in self._clocks.values() for rows in clock.held]
         for rows in (self._samples, self._points, *waiting, self._assembler.needed() if self._assembler else join([])):
-            np.minimum.at(lowest, rows[:, STREAM].astype(np.int64), rows[:, OFFSET])
-        return {stream: int(lowest[self._numbers[stream]]) for stream in self._next}
+            np.minimum.at(lowest, rows[:, PARTITION].astype(np.int64), rows[:, OFFSET])
+        return {tp: int(lowest[self._numbers[tp]]) for tp in self._next}
 
     def _pools(self) -> list[Floats]:
         return [self._samples, self._points, *([self._assembler.history] if self._assembler else [])]
@@ -132,9 +130,9 @@ class Intake:
     def _held(self) -> list[Floats]:
         return [*self._pools(), *(rows for clock in self._clocks.values() for rows in clock.held)]
 
-    def _release(self, idle: set[Stream], now: float | None, everything: bool = False) -> Samples:
+    def _release(self, idle: set[TopicPartition], now: float | None, everything: bool = False) -> Samples:
         self._gather(idle, now)
-        busy = [clock.now for stream, clock in self._clocks.items() if stream not in idle]
+        busy = [clock.now for tp, clock in self._clocks.items() if tp not in idle]
         slowest = min(busy) if busy else max((clock.now for clock in self._clocks.values()), default=-np.inf)
         passed = slowest - self._lateness
 
@@ -149,20 +147,22 @@ class Intake:
 
         held = np.zeros(len(self._clocks))
         for rows in (self._samples, self._points):
-            held += np.bincount(rows[:, STREAM].astype(np.int64), minlength=len(held)) * rows.shape[1] * rows.itemsize
+            held += (
+                np.bincount(rows[:, PARTITION].astype(np.int64), minlength=len(held)) * rows.shape[1] * rows.itemsize
+            )
         self._ahead = {
-            stream
-            for (stream, clock), size in zip(self._clocks.items(), held, strict=True)
-            if size > BUDGET / len(held) and clock.now > slowest and stream not in idle
+            tp
+            for (tp, clock), size in zip(self._clocks.items(), held, strict=True)
+            if size > BUDGET / len(held) and clock.now > slowest and tp not in idle
         }
         return self._names.samples(samples.take(np.lexsort((samples[:, HOST], samples[:, DUE])), axis=0))
 
-    def _gather(self, idle: set[Stream], now: float | None) -> None:
+    def _gather(self, idle: set[TopicPartition], now: float | None) -> None:
         """Moves new rows into the two pools."""
         samples, points = [self._samples], [self._points]
-        for stream, clock in self._clocks.items():
+        for tp, clock in self._clocks.items():
             crowded = sum(rows.nbytes for rows in clock.held) > BUDGET
-            rows = clock.place(everything=now is not None or stream in idle or crowded)
+            rows = clock.place(everything=now is not None or tp in idle or crowded)
             whole = rows[:, RANK] == SAMPLE
             samples.append(rows if whole.all() else rows[whole])
             points.append((rows[~whole] if whole.any() else rows)[:, : self._points.shape[1]])

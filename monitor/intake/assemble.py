@@ -107,7 +107,8 @@ class Assembler:
                     result = formula({name: columns[place[name]] for name in formula.names})
                     np.copyto(metric, result, where=np.isnan(metric))
         present = ~np.isnan(values)
-        beats, values, present = (each[present.any(axis=1)] for each in (beats, values, present))
+        filled = present.any(axis=1)
+        beats, values, present = beats[filled], values[filled], present[filled]
         keys = zip(beats[:, LAYOUT].tolist(), present.view(f"V{present.shape[1]}")[:, 0].tolist(), strict=True)
         values = np.take_along_axis(values, np.argsort(~present, axis=1, kind="stable"), axis=1)
         samples = table(map(self._heads.__getitem__, keys), 0, beats[:, TIME], values)

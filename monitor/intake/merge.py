@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from monitor.intake.rows import DUE, HOST, OFFSET, SEEN, STREAM, TIME, join
+from monitor.intake.rows import DUE, HOST, OFFSET, PARTITION, SEEN, TIME, join
 from monitor.samples import Floats
 
 Mask = NDArray[np.bool_]
@@ -62,14 +62,14 @@ def in_order(rows: Floats, ready: Mask) -> tuple[Floats, Floats]:
     """
     if not ready.any():
         return rows[:0], rows
-    sent = np.lexsort((rows[:, OFFSET], rows[:, STREAM], rows[:, HOST]))
-    host, stream, time, due = (rows[:, column][sent] for column in (HOST, STREAM, TIME, DUE))
-    same_host, same_stream = np.diff(host) == 0, np.diff(stream) == 0
+    sent = np.lexsort((rows[:, OFFSET], rows[:, PARTITION], rows[:, HOST]))
+    host, tp, time, due = (rows[:, column][sent] for column in (HOST, PARTITION, TIME, DUE))
+    same_host, same_partition = np.diff(host) == 0, np.diff(tp) == 0
     number = np.concatenate([[0], np.cumsum(~same_host)])
     scattered = np.zeros(number[-1] + 1, bool)
-    scattered[number[1:][same_host & ~same_stream]] = True
+    scattered[number[1:][same_host & ~same_partition]] = True
     # A timestamp from the future would sort last for ever, so it goes just before the sample that followed it.
-    stray = np.flatnonzero(same_host & same_stream & (time[:-1] > time[1:]) & (time[:-1] > due[:-1]))
+    stray = np.flatnonzero(same_host & same_partition & (time[:-1] > time[1:]) & (time[:-1] > due[:-1]))
     time[stray] = time[stray + 1]
 
     own = sent[np.lexsort((time * scattered[number], number))]

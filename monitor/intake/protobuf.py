@@ -4,6 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
+lazy from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+lazy from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+lazy from opentelemetry.proto.metrics.v1 import metrics_pb2
+lazy from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+
 from monitor.intake.documents import text
 from monitor.intake.otlp import NO_VALUE, Otlp, kind_of
 from monitor.intake.rows import Memo
@@ -16,12 +21,10 @@ class OtlpProtobuf(Otlp):
         self._tables: Memo[Any, list[tuple[int, bytes]] | None] = Memo(self._look_up, self.names)
 
     def resource_labels(self, resource: bytes) -> dict[str, str]:
-        from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
         return dict(map(_label, Resource.FromString(resource).attributes))
 
     def point_labels(self, attributes: Sequence[bytes]) -> dict[str, str]:
-        from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
         return dict(map(_label, map(KeyValue.FromString, attributes)))
 
@@ -83,8 +86,6 @@ def _parsers() -> tuple[Any, Any, Any]:
     Protobuf merges the occurrences of a message that is not declared repeated. So a Sum whose `data_points` is single,
     while that point's fields are repeated, holds a column for each field.
     """
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-    from opentelemetry.proto.metrics.v1 import metrics_pb2
 
     schema = descriptor_pb2.FileDescriptorProto.FromString(metrics_pb2.DESCRIPTOR.serialized_pb)
     schema.ClearField("dependency")

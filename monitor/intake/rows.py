@@ -7,7 +7,7 @@ and are the same in every process.
 import hashlib
 import struct
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from monitor.samples import MAX_METRICS, MAX_NAME_LENGTH, Floats, Layout, Sample
 
 # LAYOUT: a digest of the Layout. RANK: a point's series, SAMPLE, or a fault. DUE: when it arrived, on the stream's
 # clock. SEEN: the same on the wall clock, once the backlog is read. VALUE: the first of a sample's values.
-HOST, LAYOUT, RANK, KIND, TIME, DUE, SEEN, STREAM, OFFSET, VALUE = range(10)
+HOST, LAYOUT, RANK, KIND, TIME, DUE, SEEN, PARTITION, OFFSET, VALUE = range(10)
 TRUTH = KIND  # a sample has no kind, and a point no label
 GAUGE, COUNTER, DELTA, RATE_OR_COUNTER = range(4)
 
@@ -30,8 +30,6 @@ FAULTS = {
 
 MAX_MEMO_BYTES = 128 << 20
 
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
 
 _pack = struct.Struct("4d").pack
 
@@ -101,7 +99,7 @@ class Names:
                 memo.clear()
 
 
-class Memo(dict[K, V], Generic[K, V]):
+class Memo[K: Hashable, V](dict[K, V]):
     """A function's results. Looking one up runs no Python code."""
 
     def __init__(self, function: Callable[[K], V], names: Names, lasting: bool = True) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Stream = tuple[str, int]  # topic, partition
+TopicPartition = tuple[str, int]
 
 MAX_RECORD = 900_000  # bytes that we write; a broker takes about 1 MB by default
 FETCH_BYTES = 4 << 20
@@ -42,60 +42,62 @@ class Topic(NamedTuple):
     settings: Mapping[str, str] = {}
 
 
-class Mark(NamedTuple):
-    """A group's committed position in a stream."""
+class CommittedOffset(NamedTuple):
+    """A group's committed position in a partition."""
 
     offset: int  # of the next record to read
     note: str = ""
 
     @classmethod
-    def read(cls, offset: int, metadata: str | None) -> "Mark":
+    def read(cls, offset: int, metadata: str | None) -> CommittedOffset:
         return cls(offset, (metadata or "").rstrip("\0"))  # confluent-kafka stores a C string's terminator too
 
 
 class Batch(NamedTuple):
-    """Records of one stream, in order. A missing value (a tombstone) is empty."""
+    """Records of one partition, in order. A missing value (a tombstone) is empty."""
 
-    stream: Stream
+    topic_partition: TopicPartition
     offsets: list[int]
     keys: list[bytes | None]
     values: list[bytes]
 
 
-Begin = Callable[[dict[Stream, Mark | None]], Mapping[Stream, int | None]]
+Begin = Callable[[dict[TopicPartition, CommittedOffset | None]], Mapping[TopicPartition, int | None]]
 
 
-def at_marks(marks: dict[Stream, Mark | None]) -> Mapping[Stream, int | None]:
-    return {stream: mark.offset if mark else None for stream, mark in marks.items()}
+def at_committed(
+    commits: dict[TopicPartition, CommittedOffset | None],
+) -> Mapping[TopicPartition, int | None]:
+    return {tp: committed.offset if committed else None for tp, committed in commits.items()}
 
 
 class Consumer(ABC):
-    """For one thread. A group's member keeps `positions` only while it owns the streams."""
+    """For one thread. A group's member keeps `positions` only while it owns the partitions."""
 
-    def __init__(self, cluster: "Cluster") -> None:
+    def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.positions: dict[Stream, int] = {}  # after the last record returned
+        self.positions: dict[TopicPartition, int] = {}  # after the last record returned
         self.settled = True  # false while the group deals out its partitions
         self.gaps = 0  # times that records were gone before we came to them
-        self._dealt: list[Stream] | None = None
-        self._paused: set[Stream] = set()
-        self._begin: Begin = at_marks
+        self._dealt: list[TopicPartition] | None = None
+        self._paused: set[TopicPartition] = set()
+        self._begin: Begin = at_committed
 
     def join(self, topics: Sequence[str], begin: Begin) -> None:
         self.settled, self._begin = False, begin
         self._subscribe(topics)
 
-    def start(self, offsets: Mapping[Stream, int | None]) -> None:
-        """Read these streams from these offsets. None is the oldest record."""
+    def start(self, offsets: Mapping[TopicPartition, int | None]) -> None:
+        """Read these partitions from these offsets. None is the oldest record."""
         starts, ends = self.cluster.starts(offsets), self.cluster.ends(offsets)
         self.positions, self._paused = {}, set()
-        for stream, offset in offsets.items():
-            if offset is not None and not starts[stream] <= offset <= ends[stream]:
+        for tp, offset in offsets.items():
+            if offset is not None and not starts[tp] <= offset <= ends[tp]:
                 self.gaps += 1
-                why = "retention has removed" if offset < starts[stream] else "the topic was cut back and has lost"
-                log.warning("%s[%d]: %s offset %d; going on from offset %d", *stream, why, offset, starts[stream])
+                why = "retention has removed" if offset < starts[tp] else "the topic was cut back and has lost"
+                log.warning("%s[%d]: %s offset %d; going on from offset %d", *tp, why, offset, starts[tp])
                 offset = None
-            self.positions[stream] = starts[stream] if offset is None else offset
+            self.positions[tp] = starts[tp] if offset is None else offset
         self._start(self.positions)
 
     def poll(self, timeout: float) -> list[Batch]:
@@ -106,32 +108,32 @@ class Consumer(ABC):
             self.start(dict(self.positions))
             return []
         if self._dealt is not None:
-            streams, self._dealt = self._dealt, None
-            self.start(self._begin(self._committed(streams) if streams else {}))
+            partitions, self._dealt = self._dealt, None
+            self.start(self._begin(self._committed(partitions) if partitions else {}))
             self.settled = True
             return []
         if not self.settled:
             return []
-        self.positions.update((batch.stream, batch.offsets[-1] + 1) for batch in batches)
+        self.positions.update((batch.topic_partition, batch.offsets[-1] + 1) for batch in batches)
         return batches
 
-    def reached(self, stream: Stream, end: int) -> bool:
+    def reached(self, tp: TopicPartition, end: int) -> bool:
         """Whether every record before `end` has been returned. Transaction markers take up offsets too."""
-        return self.positions[stream] >= end or self._position(stream) >= end
+        return self.positions[tp] >= end or self._position(tp) >= end
 
-    def drain(self, ends: Mapping[Stream, int]) -> Iterator[Batch]:
+    def drain(self, ends: Mapping[TopicPartition, int]) -> Iterator[Batch]:
         """Batches until these offsets are reached. The last ones may run past them."""
         deadline = time.monotonic() + 2 * PATIENCE  # long enough for the broker to abort a dead writer's transaction
-        while not all(self.reached(stream, end) for stream, end in ends.items()):
+        while not all(self.reached(tp, end) for tp, end in ends.items()):
             for batch in self.poll(0.05):
                 yield batch
                 deadline = time.monotonic() + 2 * PATIENCE
             if time.monotonic() > deadline:
                 raise KafkaError(f"timed out reading {', '.join(sorted({topic for topic, _ in ends}))} to its end")
 
-    def pause(self, streams: Collection[Stream]) -> None:
-        """Pause these streams and resume all others."""
-        wanted = set(streams)
+    def pause(self, partitions: Collection[TopicPartition]) -> None:
+        """Pause these partitions and resume all others."""
+        wanted = set(partitions)
         if wanted != self._paused:
             self._pause(wanted - self._paused, self._paused - wanted)
             self._paused = wanted
@@ -140,11 +142,11 @@ class Consumer(ABC):
         self.settled, self._dealt, self.positions = False, None, {}
 
     @abstractmethod
-    def commit(self, marks: Mapping[Stream, Mark]) -> None: ...
+    def commit(self, commits: Mapping[TopicPartition, CommittedOffset]) -> None: ...
 
     @abstractmethod
     def membership(self) -> object:
-        """The generation in which our streams were dealt. The broker refuses a transaction with a stale one."""
+        """The generation in which our partitions were dealt. The broker refuses a transaction with a stale one."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -154,20 +156,20 @@ class Consumer(ABC):
         """On each rebalance call `_revoked`, and then set `_dealt`, reading nothing until `_start`."""
 
     @abstractmethod
-    def _committed(self, streams: Sequence[Stream]) -> dict[Stream, Mark | None]:
+    def _committed(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, CommittedOffset | None]:
         """Waits for transactions that are about to change the answer."""
 
     @abstractmethod
-    def _start(self, offsets: Mapping[Stream, int]) -> None: ...
+    def _start(self, offsets: Mapping[TopicPartition, int]) -> None: ...
 
     @abstractmethod
     def _poll(self, timeout: float) -> list[Batch]: ...
 
     @abstractmethod
-    def _position(self, stream: Stream) -> int: ...
+    def _position(self, tp: TopicPartition) -> int: ...
 
     @abstractmethod
-    def _pause(self, pause: set[Stream], resume: set[Stream]) -> None: ...
+    def _pause(self, pause: set[TopicPartition], resume: set[TopicPartition]) -> None: ...
 
 
 class Producer(ABC):
@@ -192,8 +194,8 @@ class Producer(ABC):
     def begin(self) -> None: ...
 
     @abstractmethod
-    def commit(self, marks: Mapping[Stream, Mark], consumer: Consumer) -> None:
-        """End the transaction, moving the consumer's group to these marks. It can wait for as long as Kafka is away."""
+    def commit(self, commits: Mapping[TopicPartition, CommittedOffset], consumer: Consumer) -> None:
+        """End the transaction, committing these for the consumer's group. It can wait for as long as Kafka is away."""
 
     @abstractmethod
     def close(self) -> None:

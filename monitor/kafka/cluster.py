@@ -6,23 +6,24 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Self
 
-from kafka import KafkaAdminClient, OffsetSpec, TopicPartition, errors
+import kafka
+from kafka import KafkaAdminClient, OffsetSpec, errors
 
 from monitor.config.kafka import Kafka
 from monitor.errors import UserError
-from monitor.kafka import pure
+from monitor.kafka import kafka_python
 from monitor.kafka.base import (
     CLIENT_ID,
     PATIENCE,
     Begin,
+    CommittedOffset,
     Consumer,
     Denied,
     KafkaError,
-    Mark,
     Producer,
-    Stream,
     Topic,
-    at_marks,
+    TopicPartition,
+    at_committed,
 )
 
 
@@ -33,11 +34,11 @@ class Cluster:
         self.config = config
         try:
             self._client = (
-                pure if config.client == "kafka-python" else importlib.import_module(f"{__package__}.confluent")
+                kafka_python if config.client == "kafka-python" else importlib.import_module(f"{__package__}.confluent")
             )
         except ImportError as error:
             raise UserError("kafka.client is confluent, which needs: pip install 'outlierd[confluent]'") from error
-        self._admin = pure.connect(KafkaAdminClient, config, timeout, request_timeout_ms=int(timeout * 1000))
+        self._admin = kafka_python.connect(KafkaAdminClient, config, timeout, request_timeout_ms=int(timeout * 1000))
         self._made = ExitStack()
         self._made.callback(self._admin.close)
 
@@ -50,8 +51,8 @@ class Cluster:
     def close(self) -> None:
         self._made.close()
 
-    @pure.translated()
-    def streams(self, topics: Iterable[str]) -> list[Stream]:
+    @kafka_python.translated()
+    def partitions(self, topics: Iterable[str]) -> list[TopicPartition]:
         """Every partition of these topics. A topic that does not exist has none."""
         described = self._admin.describe_topics(list(topics))
         for topic in described:
@@ -59,23 +60,25 @@ class Cluster:
                 raise Denied(f"Kafka does not allow this user to use the topic {topic['name']}")
         return sorted((topic["name"], each["partition_index"]) for topic in described for each in topic["partitions"])
 
-    def starts(self, streams: Collection[Stream]) -> dict[Stream, int]:
-        return self._offsets(streams, OffsetSpec.EARLIEST)
+    def starts(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+        return self._offsets(partitions, OffsetSpec.EARLIEST)
 
-    def ends(self, streams: Collection[Stream]) -> dict[Stream, int]:
+    def ends(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """The offsets that the next records will get."""
-        return self._offsets(streams, OffsetSpec.LATEST)
+        return self._offsets(partitions, OffsetSpec.LATEST)
 
-    @pure.translated()
-    def marks(self, group: str) -> dict[Stream, Mark]:
+    @kafka_python.translated()
+    def committed_offsets(self, group: str) -> dict[TopicPartition, CommittedOffset]:
         """A group's committed positions, as seen from outside it."""
         found = self._admin.list_group_offsets(group)[group]
-        return {(topic, partition): Mark.read(at.offset, at.metadata) for (topic, partition), at in found.items()}
+        return {
+            (topic, partition): CommittedOffset.read(at.offset, at.metadata) for (topic, partition), at in found.items()
+        }
 
     def create(self, topics: Sequence[Topic]) -> None:
         """Those that are missing, with the broker's default replication."""
         names = {topic.name for topic in topics}
-        present = {name for name, _ in self.streams(names)}
+        present = {name for name, _ in self.partitions(names)}
         missing = {
             name: {"num_partitions": n, "configs": dict(settings)}
             for name, n, settings in topics
@@ -83,7 +86,7 @@ class Cluster:
         }
         if not missing:
             return
-        with pure.translated():
+        with kafka_python.translated():
             for result in self._admin.create_topics(missing, raise_errors=False)["topics"]:
                 error = errors.for_code(result["error_code"])
                 if error not in (errors.NoError, errors.TopicAlreadyExistsError):
@@ -93,17 +96,17 @@ class Cluster:
                     )
             self._admin.wait_for_topics(list(missing), int(PATIENCE * 1000))
 
-    def reader(self, offsets: Mapping[Stream, int | None]) -> Consumer:
+    def reader(self, offsets: Mapping[TopicPartition, int | None]) -> Consumer:
         """A consumer outside any group, from these offsets. None is the oldest record."""
         consumer = self._consumer(None, whole=False)
         consumer.start(offsets)
         return consumer
 
-    def member(self, group: str, topics: Sequence[str], begin: Begin = at_marks, whole: bool = False) -> Consumer:
-        """A consumer in a group. With `whole`, one member gets every stream and the others stand by.
+    def member(self, group: str, topics: Sequence[str], begin: Begin = at_committed, whole: bool = False) -> Consumer:
+        """A consumer in a group. With `whole`, one member gets every partition and the others stand by.
 
-        After each rebalance, `poll` calls `begin` with the streams now owned and their committed marks, and reads on
-        from the offsets that it returns: by default those marks, or else the oldest record.
+        After each rebalance, `poll` calls `begin` with the partitions now owned and their committed offsets, and reads
+        on from the offsets that it returns: by default the committed ones, or else the oldest record.
         """
         consumer = self._consumer(group, whole)
         consumer.join(topics, begin)
@@ -121,7 +124,7 @@ class Cluster:
         self._made.callback(consumer.close)
         return consumer
 
-    @pure.translated()
-    def _offsets(self, streams: Collection[Stream], which: OffsetSpec) -> dict[Stream, int]:
-        found = self._admin.list_partition_offsets({TopicPartition(*stream): which for stream in streams})
+    @kafka_python.translated()
+    def _offsets(self, partitions: Collection[TopicPartition], which: OffsetSpec) -> dict[TopicPartition, int]:
+        found = self._admin.list_partition_offsets({kafka.TopicPartition(*tp): which for tp in partitions})
         return {(topic, partition): at.offset for (topic, partition), at in found.items()}

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import confluent_kafka
 from confluent_kafka import KafkaError as Code
-from confluent_kafka import KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaException, Message
 
 from monitor.config.kafka import Kafka
 from monitor.kafka import base
-from monitor.kafka.base import Batch, Denied, KafkaError, Mark, Stream
+from monitor.kafka.base import Batch, CommittedOffset, Denied, KafkaError, TopicPartition
 
 if TYPE_CHECKING:
     from monitor.kafka.cluster import Cluster
@@ -58,8 +58,8 @@ def _settings(config: Kafka) -> dict[str, Any]:
     return {name: str(value) for name, value in settings.items() if value} | {"logger": _chatter}
 
 
-def _offsets(marks: Mapping[Stream, Mark]) -> list[TopicPartition]:
-    return [TopicPartition(*stream, *mark) for stream, mark in marks.items()]
+def _offsets(commits: Mapping[TopicPartition, CommittedOffset]) -> list[confluent_kafka.TopicPartition]:
+    return [confluent_kafka.TopicPartition(*tp, *committed) for tp, committed in commits.items()]
 
 
 def _batches(messages: list[Any]) -> list[Batch]:
@@ -69,16 +69,16 @@ def _batches(messages: list[Any]) -> list[Batch]:
         for topic, own in groupby(run, Message.topic):
             found[topic, partition] += own
     batches = []
-    for stream, same in found.items():
+    for tp, same in found.items():
         columns: list[list[Any]] = [list(map(part, same)) for part in (Message.offset, Message.key, Message.value)]
         offsets, keys, values = columns
-        batches.append(Batch(stream, offsets, keys, values if all(values) else [each or b"" for each in values]))
+        batches.append(Batch(tp, offsets, keys, values if all(values) else [each or b"" for each in values]))
     return batches
 
 
 class Consumer(base.Consumer):
     @_translated()
-    def __init__(self, cluster: "Cluster", group: str | None, whole: bool) -> None:
+    def __init__(self, cluster: Cluster, group: str | None, whole: bool) -> None:
         super().__init__(cluster)
         self._whole = whole
         self._membership: object = None
@@ -101,8 +101,8 @@ class Consumer(base.Consumer):
         )
 
     @_translated()
-    def commit(self, marks: Mapping[Stream, Mark]) -> None:
-        self._client.commit(offsets=_offsets(marks), asynchronous=False)
+    def commit(self, commits: Mapping[TopicPartition, CommittedOffset]) -> None:
+        self._client.commit(offsets=_offsets(commits), asynchronous=False)
 
     def membership(self) -> object:
         return self._membership
@@ -112,7 +112,7 @@ class Consumer(base.Consumer):
             self._client.close()
 
     def _subscribe(self, topics: Sequence[str]) -> None:
-        def assigned(client: confluent_kafka.Consumer, partitions: list[TopicPartition]) -> None:
+        def assigned(client: confluent_kafka.Consumer, partitions: list[confluent_kafka.TopicPartition]) -> None:
             client.assign([])
             self._membership = client.consumer_group_metadata()
             self._dealt = sorted((each.topic, each.partition) for each in partitions)
@@ -121,22 +121,22 @@ class Consumer(base.Consumer):
         self._client.subscribe(list(topics), on_assign=assigned, on_revoke=lambda *_: self._revoked())
 
     @_translated()
-    def _committed(self, streams: Sequence[Stream]) -> dict[Stream, Mark | None]:
-        if self._whole:  # librdkafka takes no assignor of ours, so the owner of the first stream reads them all
-            every = self.cluster.streams(self._topics)
-            if not every or every[0] not in streams:
+    def _committed(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, CommittedOffset | None]:
+        if self._whole:  # librdkafka takes no assignor of ours, so the owner of the first partition reads them all
+            every = self.cluster.partitions(self._topics)
+            if not every or every[0] not in partitions:
                 return {}
-            streams = every
-        marks: dict[Stream, Mark | None] = {}
-        for at in self._client.committed([TopicPartition(*stream) for stream in streams], base.PATIENCE):
+            partitions = every
+        commits: dict[TopicPartition, CommittedOffset | None] = {}
+        for at in self._client.committed([confluent_kafka.TopicPartition(*tp) for tp in partitions], base.PATIENCE):
             if at.error:
                 raise KafkaException(at.error)
-            marks[at.topic, at.partition] = Mark.read(at.offset, at.metadata) if at.offset >= 0 else None
-        return marks
+            commits[at.topic, at.partition] = CommittedOffset.read(at.offset, at.metadata) if at.offset >= 0 else None
+        return commits
 
     @_translated()
-    def _start(self, offsets: Mapping[Stream, int]) -> None:
-        self._client.assign([TopicPartition(*stream, offset) for stream, offset in offsets.items()])
+    def _start(self, offsets: Mapping[TopicPartition, int]) -> None:
+        self._client.assign([confluent_kafka.TopicPartition(*tp, offset) for tp, offset in offsets.items()])
         self._pause(set(), set(offsets))  # a pause outlives the assignment
 
     @_translated()
@@ -157,13 +157,13 @@ class Consumer(base.Consumer):
         return _batches(messages)
 
     @_translated()
-    def _position(self, stream: Stream) -> int:
-        return self._client.position([TopicPartition(*stream)])[0].offset
+    def _position(self, tp: TopicPartition) -> int:
+        return self._client.position([confluent_kafka.TopicPartition(*tp)])[0].offset
 
     @_translated()
-    def _pause(self, pause: set[Stream], resume: set[Stream]) -> None:
-        self._client.pause([TopicPartition(*stream) for stream in pause])
-        self._client.resume([TopicPartition(*stream) for stream in resume])
+    def _pause(self, pause: set[TopicPartition], resume: set[TopicPartition]) -> None:
+        self._client.pause([confluent_kafka.TopicPartition(*tp) for tp in pause])
+        self._client.resume([confluent_kafka.TopicPartition(*tp) for tp in resume])
 
 
 class Producer(base.Producer):
@@ -222,23 +222,23 @@ class Producer(base.Producer):
         self._client.begin_transaction()
 
     @_translated()
-    def commit(self, marks: Mapping[Stream, Mark], consumer: base.Consumer) -> None:
+    def commit(self, commits: Mapping[TopicPartition, CommittedOffset], consumer: base.Consumer) -> None:
         try:
             self.flush(self._patience)
-            self._send_offsets(marks, consumer)
+            self._send_offsets(commits, consumer)
             self._client.commit_transaction(self._patience)
         except KafkaException as error:
             if error.args[0].txn_requires_abort():
                 self._client.abort_transaction(self._patience)
             raise
 
-    def _send_offsets(self, marks: Mapping[Stream, Mark], consumer: base.Consumer) -> None:
+    def _send_offsets(self, commits: Mapping[TopicPartition, CommittedOffset], consumer: base.Consumer) -> None:
         """After a broker's restart the library can outstay its timeout. What is left behind is never committed."""
         outcome: Future[None] = Future()
 
         def send() -> None:
             try:
-                self._client.send_offsets_to_transaction(_offsets(marks), consumer.membership(), self._patience)
+                self._client.send_offsets_to_transaction(_offsets(commits), consumer.membership(), self._patience)
                 outcome.set_result(None)
             except Exception as error:
                 outcome.set_exception(error)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from monitor.config.kafka import Kafka
 from monitor.errors import UserError
-from monitor.kafka import Cluster, Stream, Topic
+from monitor.kafka import Cluster, Topic, TopicPartition
 
 _A_WEEK = {"cleanup.policy": "delete", "retention.ms": str(7 * 86_400_000), "retention.bytes": "-1"}
 # Small segments, because compaction never touches the newest, and a new owner reads through whatever is left.
@@ -23,7 +23,7 @@ class Acl(NamedTuple):
     operations: tuple[str, ...]
 
 
-class Names:
+class KafkaNames:
     """What is named after the group. The router's consumer group is the group itself."""
 
     def __init__(self, config: Kafka) -> None:
@@ -66,7 +66,7 @@ class Names:
     def prepare(self, cluster: Cluster) -> int:
         """Create what is missing. Returns the number of scorers, which is that of the group's first start."""
         cluster.create(self.topics())
-        scorers, states = (len(cluster.streams([topic])) for topic in (self.samples, self.state))
+        scorers, states = (len(cluster.partitions([topic])) for topic in (self.samples, self.state))
         if states != scorers + 1:
             raise UserError(
                 f"{self.samples} has {scorers} partitions, so {self.state} needs {scorers + 1} and not {states}. "
@@ -74,6 +74,6 @@ class Names:
             )
         return scorers
 
-    def state_of(self, scorer: int | None) -> Stream:
+    def state_of(self, scorer: int | None) -> TopicPartition:
         """Where a scorer keeps its memory, or with None, the fleet stage."""
         return self.state, 0 if scorer is None else scorer + 1

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from monitor import files
 from monitor.config import Config
+from monitor.engine.pipeline import Engine
 from monitor.engine.results import Verdict
-from monitor.engine.whole import Engine
 from monitor.errors import UserError
 from monitor.files.source import Source
 from monitor.files.tabular import label as read_label

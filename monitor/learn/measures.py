@@ -45,7 +45,7 @@ class Curve(NamedTuple):
     recall: Floats
     f1: Floats
 
-    def thinned(self, points: int) -> "Curve":
+    def thinned(self, points: int) -> Curve:
         """For a chart: evenly spread in recall and in rank, and with the best F1."""
         if len(self.threshold) <= points:
             return self

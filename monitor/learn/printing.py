@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from monitor.events import Blame
-from monitor.learn.ledger import FalsePage, Miss
+from monitor.learn.evaluation import FalsePage, Miss
 from monitor.learn.measures import TITLES
 from monitor.terminal import printable
 
@@ -28,7 +28,9 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     """The first column to the left, and the others to the right."""
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=False)]) for row in rows
+    )
 
 
 def side_by_side(columns: Sequence[tuple[str, Mapping[str, float]]]) -> str:

@@ -7,12 +7,12 @@ from functools import cache
 from statistics import median_low
 from typing import NamedTuple
 
-from monitor.cluster import Cluster
+from monitor.cluster import DaskCluster
 from monitor.cluster.replay import replay
 from monitor.config import Config
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 from monitor.errors import UserError
-from monitor.learn.ledger import Ledger
+from monitor.learn.evaluation import Evaluation
 from monitor.samples import Samples
 
 # A candidate is the configured threshold times 2 ** (step / OCTAVE).
@@ -21,12 +21,12 @@ STRIDE = 8
 LOWEST, HIGHEST = -4 * OCTAVE, 8 * OCTAVE
 
 
-def run(batches: Iterable[Samples], config: Config, cluster: Cluster | None = None) -> Ledger:
-    ledger = Ledger()
+def run(batches: Iterable[Samples], config: Config, cluster: DaskCluster | None = None) -> Evaluation:
+    evaluation = Evaluation()
     with closing(replay(Engine(config), config, batches, cluster, bands=True, state=False)) as results:
         for samples, result in results:
-            ledger.add(samples, result)
-    return ledger
+            evaluation.add(samples, result)
+    return evaluation
 
 
 class Tuned(NamedTuple):
@@ -61,7 +61,7 @@ def tune(
         raise UserError("the validation part has no labelled incident: raise --validation, or give --pages-per-day")
     end = max(cuts.values())
 
-    def attempt(threshold: float, part: Iterable[Samples]) -> Ledger:
+    def attempt(threshold: float, part: Iterable[Samples]) -> Evaluation:
         report(threshold)
         detection = config.detection.model_copy(update={"threshold": threshold})
         return run(part, config.model_copy(update={"detection": detection}))

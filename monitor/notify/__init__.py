@@ -6,14 +6,14 @@ alerts topic -> service -> ledger (who is owed what) -> one courier for each rec
 import threading
 
 from monitor.config import Config
-from monitor.notify.courier import Courier
-from monitor.notify.service import Service
+from monitor.notify.sender import Sender
+from monitor.notify.service import Notifier
 
 
 def start(config: Config, stop: threading.Event) -> threading.Thread:
     """Runs until `stop` is set. Join the thread after that, so that what was delivered is on record."""
-    couriers = [Courier(name, receiver) for name, receiver in config.notify.receivers.items()]
-    service = Service(config, couriers, stop)
+    senders = [Sender(name, receiver) for name, receiver in config.notify.receivers.items()]
+    service = Notifier(config, senders, stop)
     thread = threading.Thread(target=service.run, name="notify", daemon=True)
     thread.start()
     return thread

@@ -67,7 +67,7 @@ def webhook(notices: Sequence[Notice], now: float) -> object:
     return event
 
 
-class Format(NamedTuple):
+class MessageFormat(NamedTuple):
     body: Callable[[Sequence[Notice], float], object]
     batch: int  # notices in one request
     pause: float = 0.0  # seconds between requests
@@ -75,7 +75,7 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "alertmanager": Format(alertmanager, batch=64, path="/api/v2/alerts"),
-    "slack": Format(slack, batch=10, pause=1.0),
-    "webhook": Format(webhook, batch=1),
+    "alertmanager": MessageFormat(alertmanager, batch=64, path="/api/v2/alerts"),
+    "slack": MessageFormat(slack, batch=10, pause=1.0),
+    "webhook": MessageFormat(webhook, batch=1),
 }

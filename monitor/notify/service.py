@@ -10,31 +10,31 @@ import msgspec
 
 from monitor.alerts import events_in
 from monitor.config import Config
-from monitor.kafka import Cluster, Consumer, KafkaError, Mark, Producer, Stream
-from monitor.kafka.base import at_marks
-from monitor.kafka.topics import Names
-from monitor.notify.courier import Courier
+from monitor.kafka import Cluster, CommittedOffset, Consumer, KafkaError, Producer, TopicPartition
+from monitor.kafka.base import at_committed
+from monitor.kafka.topics import KafkaNames
 from monitor.notify.dispatch import Dispatch
 from monitor.notify.ledger import Entry, Ledger
+from monitor.notify.sender import Sender
 
 log = logging.getLogger(__name__)
 
 TICK = 1.0
 
 
-class Service:
-    def __init__(self, config: Config, couriers: Sequence[Courier], stop: threading.Event) -> None:
-        self._config, self._couriers, self._stop = config, couriers, stop
-        self._name = Names(config.kafka).notify  # of the group, and of the ledger's topic
+class Notifier:
+    def __init__(self, config: Config, senders: Sequence[Sender], stop: threading.Event) -> None:
+        self._config, self._senders, self._stop = config, senders, stop
+        self._name = KafkaNames(config.kafka).notify  # of the group, and of the ledger's topic
         self._dispatch: Dispatch | None = None  # while this worker is the notifier
-        self._term = ""  # in the group's marks, it shows that nobody else has been the notifier meanwhile
-        self._stored: dict[Stream, int] = {}  # how far the stored ledger had read
-        self._backlog: dict[Stream, int] = {}  # to read before anyone is paged, since it may end what is open
+        self._term = ""  # in the group's committed offsets, it shows that nobody else has been the notifier meanwhile
+        self._stored: dict[TopicPartition, int] = {}  # how far the stored ledger had read
+        self._backlog: dict[TopicPartition, int] = {}  # to read before anyone is paged, since it may end what is open
         self._due = 0.0
 
     def run(self) -> None:
         pause = 0.0
-        while self._couriers and not self._stop.wait(pause):
+        while self._senders and not self._stop.wait(pause):
             started = time.monotonic()
             try:
                 with Cluster(self._config.kafka) as cluster:
@@ -48,9 +48,11 @@ class Service:
 
     def _follow(self, cluster: Cluster) -> None:
         alerts = self._config.kafka.alerts_topic
-        cluster.create([topic for topic in Names(self._config.kafka).topics() if topic.name in (alerts, self._name)])
+        cluster.create(
+            [topic for topic in KafkaNames(self._config.kafka).topics() if topic.name in (alerts, self._name)]
+        )
         producer = cluster.producer()
-        consumer = cluster.member(self._name, [alerts], lambda marks: self._begin(cluster, marks), whole=True)
+        consumer = cluster.member(self._name, [alerts], lambda commits: self._begin(cluster, commits), whole=True)
         while not self._stop.is_set():
             self._step(consumer, producer)
         if self._dispatch:
@@ -76,17 +78,19 @@ class Service:
                     dispatch.ledger.decide(time.time())
             self._store(dispatch, consumer, producer)
 
-    def _begin(self, cluster: Cluster, marks: dict[Stream, Mark | None]) -> Mapping[Stream, int | None]:
-        if not any(mark and mark.note == self._term for mark in marks.values()):
+    def _begin(
+        self, cluster: Cluster, commits: dict[TopicPartition, CommittedOffset | None]
+    ) -> Mapping[TopicPartition, int | None]:
+        if not any(committed and committed.note == self._term for committed in commits.values()):
             self._resign()
-        if marks:
-            starts, self._backlog = cluster.starts(marks), cluster.ends(marks)
-            self._stored = {stream: mark.offset if mark else starts[stream] for stream, mark in marks.items()}
+        if commits:
+            starts, self._backlog = cluster.starts(commits), cluster.ends(commits)
+            self._stored = {tp: committed.offset if committed else starts[tp] for tp, committed in commits.items()}
             if not self._dispatch:
                 ledger = Ledger(self._config.notify, self._load(cluster), time.time())
-                self._term, self._dispatch = secrets.token_hex(8), Dispatch(ledger, self._couriers)
-                log.info("this worker notifies %s", ", ".join(each.name for each in self._couriers))
-        return at_marks(marks)
+                self._term, self._dispatch = secrets.token_hex(8), Dispatch(ledger, self._senders)
+                log.info("this worker notifies %s", ", ".join(each.name for each in self._senders))
+        return at_committed(commits)
 
     def _resign(self) -> None:
         if self._dispatch:
@@ -94,10 +98,10 @@ class Service:
         self._dispatch = None
 
     def _load(self, cluster: Cluster) -> dict[str, Entry]:
-        stream = (self._name, 0)
+        tp = (self._name, 0)
         stored: dict[bytes | None, bytes] = {}
-        reader = cluster.reader({stream: None})
-        for batch in reader.drain(cluster.ends([stream])):
+        reader = cluster.reader({tp: None})
+        for batch in reader.drain(cluster.ends([tp])):
             stored.update(zip(batch.keys, batch.values, strict=True))
         reader.close()
         entries = []
@@ -115,11 +119,11 @@ class Service:
         if not changes and consumer.positions == self._stored:
             return
         # The group refuses this commit from a worker that has been replaced, before it can write anything.
-        consumer.commit({stream: Mark(offset, self._term) for stream, offset in self._stored.items()})
+        consumer.commit({tp: CommittedOffset(offset, self._term) for tp, offset in self._stored.items()})
         for name, value in changes.items():
             producer.send(self._name, value, name.encode(), 0)
         producer.flush()
         with dispatch.lock:
             dispatch.ledger.stored(changes)
         self._stored = dict(consumer.positions)
-        consumer.commit({stream: Mark(offset, self._term) for stream, offset in self._stored.items()})
+        consumer.commit({tp: CommittedOffset(offset, self._term) for tp, offset in self._stored.items()})

@@ -1,11 +1,11 @@
-"""The JSON API. Any worker answers for the whole fleet, by asking the others for their shares."""
+"""The JSON API. Any worker answers for the whole fleet, by asking the others for their views."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -14,19 +14,17 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+lazy import httpx
 
 from monitor.commands import Accept, Command, Maintenance, Reset, Retire
 from monitor.config import Config
 from monitor.config.http import is_loopback
-from monitor.engine.casebook import REMEMBERED
-from monitor.engine.parcel import partition_of
+from monitor.engine.batch import partition_of
+from monitor.engine.incidents.tracker import REMEMBERED
 from monitor.errors import UserError
 from monitor.samples import MAX_NAME_LENGTH, MAX_TIME
 from monitor.web import views
-from monitor.web.board import Board, Health, machine_of, url_of
-
-if TYPE_CHECKING:
-    import httpx
+from monitor.web.status import Health, StatusCache, machine_of, url_of
 
 MAX_COMMAND_BYTES = 16_384
 PEER_TIMEOUT = 2.0
@@ -50,8 +48,8 @@ def _json(content: object, status: int = 200) -> Response:
 
 
 class Api:
-    def __init__(self, config: Config, board: Board, submit: Callable[[Command], object], worker: str) -> None:
-        self._config, self._board, self._submit, self._worker = config, board, submit, worker
+    def __init__(self, config: Config, cache: StatusCache, submit: Callable[[Command], object], worker: str) -> None:
+        self._config, self._cache, self._submit, self._worker = config, cache, submit, worker
         self._headers = config.http.headers()
         self.routes = [
             Route("/fleet", self.fleet),
@@ -64,18 +62,18 @@ class Api:
 
     async def fleet(self, request: Request) -> Response:
         query = _query(request)
-        peers = sorted(set(filter(None, self._board.workers)) - {self._worker})
-        theirs = await asyncio.gather(*(self._share_of(peer, query) for peer in peers))
-        shares = {self._worker: views.share(self._board, query)} | dict(zip(peers, theirs, strict=True))
-        return _json(views.fleet(shares, query.limit, time.time()) | {"timezone": self._config.timezone})
+        peers = sorted(set(filter(None, self._cache.workers)) - {self._worker})
+        theirs = await asyncio.gather(*(self._view_of(peer, query) for peer in peers))
+        by_worker = {self._worker: views.worker_view(self._cache, query)} | dict(zip(peers, theirs, strict=True))
+        return _json(views.fleet(by_worker, query.limit, time.time()) | {"timezone": self._config.timezone})
 
     async def own_fleet(self, request: Request) -> Response:
         query = _query(request)
-        return _json(views.share(self._board, query))
+        return _json(views.worker_view(self._cache, query))
 
     async def incidents(self, request: Request) -> Response:
         query = _query(request)
-        return _json(views.incident_list(views.matching(self._board.incidents(), query), query.limit))
+        return _json(views.incident_list(views.matching(self._cache.incidents(), query), query.limit))
 
     async def host(self, request: Request) -> Response:
         return _json(await self._host(_query(request).host or ""))
@@ -112,39 +110,38 @@ class Api:
             raise HTTPException(400, "`start` and `end` are Unix seconds, and `end` is not before `start`")
 
     def _check_accept(self, command: Accept) -> None:
-        incident = self._board.incident(command.incident)
+        incident = self._cache.incident(command.incident)
         if incident and incident.kind not in LEARNABLE:
             raise HTTPException(400, f"a {incident.kind} incident has no samples of its own to learn")
         if not incident or incident.host != command.host:
             raise HTTPException(404, f"{command.host!r} has no incident {command.incident!r}")
         if ended := incident.resolved_at:
-            own = [each for each in self._board.incidents() if each.host == command.host and each.kind in LEARNABLE]
+            own = [each for each in self._cache.incidents() if each.host == command.host and each.kind in LEARNABLE]
             if sum(bool(each.resolved_at and each.resolved_at > ended) for each in own) >= REMEMBERED:
                 raise HTTPException(410, f"only a host's last {REMEMBERED} incidents can still be learned")
 
     def _own_host(self, name: str) -> dict[str, Any]:
-        if not (status := self._board.hosts.get(name)):
+        if not (status := self._cache.hosts.get(name)):
             raise HTTPException(404, f"no host is named {name!r}")
-        chart = self._board.chart(name)
+        chart = self._cache.chart(name)
         host = views.host_view(status, chart)
         return {"host": host, "worker": url_of(self._worker), "chart": chart and views.chart_view(chart)}
 
     async def _host(self, name: str) -> object:
-        workers = self._board.workers
+        workers = self._cache.workers
         owner = workers[partition_of(name, len(workers))] if workers else None
-        if name in self._board.hosts or not owner or owner == self._worker:
+        if name in self._cache.hosts or not owner or owner == self._worker:
             return self._own_host(name)
         return msgspec.Raw(await self._ask(owner, "host", host=name))
 
-    async def _share_of(self, worker: str, query: views.Query) -> views.Share:
+    async def _view_of(self, worker: str, query: views.Query) -> views.WorkerView:
         try:
             answer = await self._ask(worker, "fleet", **msgspec.to_builtins(query))
-            return msgspec.json.decode(answer, type=views.Share)
+            return msgspec.json.decode(answer, type=views.WorkerView)
         except (HTTPException, msgspec.DecodeError) as error:
-            return views.Share(Health(error.why if isinstance(error, Unreachable) else SILENT))
+            return views.WorkerView(Health(error.why if isinstance(error, Unreachable) else SILENT))
 
     async def _ask(self, worker: str, path: str, **params: str | int) -> bytes:
-        import httpx  # a lone worker never needs it
 
         if machine_of(worker) != machine_of(self._worker) and is_loopback(urlsplit(worker).hostname or ""):
             raise Unreachable(worker, SHUT_IN)
@@ -157,7 +154,6 @@ class Api:
             raise Unreachable(worker, SILENT) from error
 
     @cached_property
-    def _client(self) -> "httpx.AsyncClient":
-        import httpx
+    def _client(self) -> httpx.AsyncClient:
 
         return httpx.AsyncClient(headers=self._headers, timeout=PEER_TIMEOUT, trust_env=False)

@@ -17,7 +17,7 @@ Cells = NDArray[np.float32]
 
 # A row's cells: these three, a score for each detector, then for each metric its -min, max, -low and high.
 # The lower bounds are negated so that merging two rows is a maximum in every cell but the count.
-COUNT, VERDICT, SCORE, PARTS = range(4)  # PARTS is where the detectors begin
+COUNT, VERDICT, SCORE, DETECTORS = range(4)  # DETECTORS is where the detectors begin
 INCIDENT = int(Verdict.INCIDENT)
 MOST_ROWS = 2048
 BUDGET = 4_500_000  # cells: 18 MB in memory, and less in a report
@@ -81,7 +81,7 @@ def _append(
         sizes[slot] = size + 1
 
 
-class _Shelf:
+class _ChartGroup:
     """The rows of all hosts that have the same metrics and detectors. Each host has a slot."""
 
     def __init__(self, trace: Trace, depth: int) -> None:
@@ -106,8 +106,8 @@ class _Shelf:
                 array.resize((new, *array.shape[1:]), refcheck=False)  # in place: a copy would double the peak
             self.free.extend(range(old, new))
 
-    def admit(self, host: str, before: "_Shelf | None") -> None:
-        """Give the host a slot, with what still applies of its rows on another shelf."""
+    def admit(self, host: str, before: _ChartGroup | None) -> None:
+        """Give the host a slot, with what still applies of its rows on another chart group."""
         slot = self.slots[host] = self.free.pop()
         self.size[slot], self.blur[slot], self.newest[slot] = 0, 0.002, -1
         if before:
@@ -132,10 +132,10 @@ class _Shelf:
 
     def append(self, slots: Rows, trace: Trace) -> None:
         rows = np.empty((len(slots), len(self.columns)), np.float32)
-        first = PARTS + len(self.detectors)
+        first = DETECTORS + len(self.detectors)
         with np.errstate(over="ignore"):  # an absurd value becomes infinite, and charts leave it out
             rows[:, COUNT], rows[:, VERDICT], rows[:, SCORE] = 1, trace.verdict, trace.score
-            rows[:, PARTS:first] = trace.parts
+            rows[:, DETECTORS:first] = trace.detector_scores
             for offset, bound in enumerate((-trace.value, trace.value, -trace.low, trace.high)):
                 rows[:, first + offset :: 4] = bound
         self.threshold[slots] = trace.threshold
@@ -148,8 +148,8 @@ class History:
 
     def __init__(self, least_rows: int) -> None:
         self._least_rows, self._depth = least_rows, MOST_ROWS
-        self._shelves: dict[Any, _Shelf] = {}
-        self._homes: dict[str, _Shelf] = {}
+        self._groups: dict[Any, _ChartGroup] = {}
+        self._homes: dict[str, _ChartGroup] = {}
 
     @property
     def hosts(self) -> Collection[str]:
@@ -157,53 +157,53 @@ class History:
 
     @property
     def nbytes(self) -> int:
-        return sum(shelf.time.nbytes + shelf.cells.nbytes for shelf in self._shelves.values())
+        return sum(group.time.nbytes + group.cells.nbytes for group in self._groups.values())
 
     def record(self, trace: Trace) -> None:
         if not len(trace.host):
             return
         key = (trace.metrics, trace.detectors)
-        shelf = self._shelves.get(key) or self._shelves.setdefault(key, _Shelf(trace, self._depth))
+        group = self._groups.get(key) or self._groups.setdefault(key, _ChartGroup(trace, self._depth))
         present = np.flatnonzero(np.bincount(trace.host))
         names = list(map(trace.hosts.__getitem__, present.tolist()))
-        found = list(map(shelf.slots.get, names))
+        found = list(map(group.slots.get, names))
         if None in found:
-            self._admit(shelf, [name for name in names if name not in shelf.slots])
-            found = list(map(shelf.slots.get, names))
+            self._admit(group, [name for name in names if name not in group.slots])
+            found = list(map(group.slots.get, names))
         slots = np.empty(present[-1] + 1, np.int64)
         slots[present] = found
-        shelf.append(slots[trace.host], trace)
+        group.append(slots[trace.host], trace)
 
     def chart(self, host: str) -> Chart | None:
-        if not (shelf := self._homes.get(host)):
+        if not (group := self._homes.get(host)):
             return None
-        slot = shelf.slots[host]
-        rows = slice(shelf.size[slot])
-        time, cells = shelf.time[slot, rows].copy(), shelf.cells[slot, rows].copy()
-        return Chart(shelf.metrics, shelf.detectors, float(shelf.threshold[slot]), time, cells)
+        slot = group.slots[host]
+        rows = slice(group.size[slot])
+        time, cells = group.time[slot, rows].copy(), group.cells[slot, rows].copy()
+        return Chart(group.metrics, group.detectors, float(group.threshold[slot]), time, cells)
 
     def forget(self, hosts: Collection[str]) -> None:
         for host in hosts:
             self._homes.pop(host).release(host)
-        self._shelves = {key: shelf for key, shelf in self._shelves.items() if shelf.slots}
+        self._groups = {key: group for key, group in self._groups.items() if group.slots}
 
-    def _admit(self, shelf: _Shelf, hosts: list[str]) -> None:
+    def _admit(self, group: _ChartGroup, hosts: list[str]) -> None:
         if self._depth > self._least_rows:
-            width = sum(len(each.slots) * len(each.columns) for each in self._shelves.values())
-            while self._depth > self._least_rows and (width + len(hosts) * len(shelf.columns)) * self._depth > BUDGET:
+            width = sum(len(each.slots) * len(each.columns) for each in self._groups.values())
+            while self._depth > self._least_rows and (width + len(hosts) * len(group.columns)) * self._depth > BUDGET:
                 self._depth //= 2
-                for each in self._shelves.values():
+                for each in self._groups.values():
                     each.shrink(self._depth)
-        shelf.reserve(len(hosts))
+        group.reserve(len(hosts))
         for host in hosts:
             before = self._homes.get(host)
-            shelf.admit(host, before)
-            self._homes[host] = shelf
+            group.admit(host, before)
+            self._homes[host] = group
             if before and not before.slots:
-                del self._shelves[before.metrics, before.detectors]
+                del self._groups[before.metrics, before.detectors]
 
 
 def warm_up() -> None:
     """Compile or load the kernels now, and not in the middle of scoring."""
-    none, numbers, table = np.zeros(0, np.int64), np.zeros(0), np.zeros((0, PARTS), np.float32)
+    none, numbers, table = np.zeros(0, np.int64), np.zeros(0), np.zeros((0, DETECTORS), np.float32)
     _append(np.zeros((0, 1)), table[:, None], none, numbers, numbers, none, numbers, table)

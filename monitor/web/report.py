@@ -13,7 +13,7 @@ import numpy as np
 from monitor.atomic import replacing
 from monitor.config import Config
 from monitor.engine.results import Result, Verdict
-from monitor.learn.ledger import Ledger
+from monitor.learn.evaluation import Evaluation
 from monitor.learn.measures import TITLES
 from monitor.samples import MAX_TIME, Samples
 from monitor.terminal import printable
@@ -49,7 +49,7 @@ class Report:
 
     def __init__(self, config: Config, title: str) -> None:
         self._timezone, self._title = config.timezone, printable(title)
-        self._history, self._incidents, self._ledger = History(LEAST_ROWS), Incidents(), Ledger()
+        self._history, self._incidents, self._evaluation = History(LEAST_ROWS), Incidents(), Evaluation()
         self._first, self._last = MAX_TIME, 0.0
 
     def add(self, samples: Samples, result: Result) -> None:
@@ -58,7 +58,7 @@ class Report:
             self._first, self._last = trace.time.min(initial=self._first), trace.time.max(initial=self._last)
         self._incidents.note(result.events)
         if samples.truth is not None:
-            self._ledger.add(samples, result)
+            self._evaluation.add(samples, result)
 
     def write(self, path: Path) -> None:
         hosts, charts = [], {}
@@ -73,7 +73,7 @@ class Report:
             "clock": float(self._last),
             "hosts": hosts,
             "incidents": views.incident_list(self._incidents.all(), None),
-            "quality": self._quality() if self._ledger.labelled else None,
+            "quality": self._quality() if self._evaluation.labelled else None,
         }
         script = "\n".join((STATIC / name).read_text("utf-8") for name in SCRIPTS)
         page = PAGE.format(
@@ -90,9 +90,10 @@ class Report:
 
     def _quality(self) -> dict[str, Any]:
         return {
-            "measures": [(TITLES[name], value) for name, value in self._ledger.measures().items()],
+            "measures": [(TITLES[name], value) for name, value in self._evaluation.measures().items()],
             "curve": {
-                name: column.tolist() for name, column in self._ledger.curve().thinned(CURVE_POINTS)._asdict().items()
+                name: column.tolist()
+                for name, column in self._evaluation.curve().thinned(CURVE_POINTS)._asdict().items()
             },
         }
 

@@ -24,8 +24,8 @@ from monitor.config import Config
 from monitor.config.http import is_loopback, split_address
 from monitor.errors import UserError
 from monitor.web.api import Api
-from monitor.web.board import Board
 from monitor.web.guard import Guard, error
+from monitor.web.status import StatusCache
 
 STATIC = Path(__file__).with_name("static")
 
@@ -42,7 +42,7 @@ class _Server(uvicorn.Server):
 @contextmanager
 def serve(
     config: Config,
-    board: Board,
+    cache: StatusCache,
     submit: Callable[[Command], object],
     *,
     registry: prometheus_client.CollectorRegistry = prometheus_client.REGISTRY,
@@ -58,7 +58,7 @@ def serve(
 
     async def readyz(request: Request) -> Response:
         # Anyone may ask, so the reason, which can name brokers and topics, stays in the API.
-        return PlainTextResponse("not ready\n", 503) if board.health.problem else PlainTextResponse("ready\n")
+        return PlainTextResponse("not ready\n", 503) if cache.health.problem else PlainTextResponse("ready\n")
 
     def metrics(request: Request) -> Response:
         return Response(prometheus_client.generate_latest(registry), media_type="text/plain; version=0.0.4")
@@ -72,7 +72,7 @@ def serve(
                 Route("/healthz", healthz),
                 Route("/readyz", readyz),
                 Route("/metrics", metrics),
-                Mount("/api", routes=Api(config, board, submit, worker).routes),
+                Mount("/api", routes=Api(config, cache, submit, worker).routes),
                 Mount("/static", StaticFiles(directory=STATIC)),
             ],
             exception_handlers=dict.fromkeys(

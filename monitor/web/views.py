@@ -13,9 +13,9 @@ import numpy as np
 from monitor.commands import Maintenance
 from monitor.engine.results import HostStatus
 from monitor.samples import MAX_NAME_LENGTH, Floats
-from monitor.web.board import Board, Health, machine_of, url_of
-from monitor.web.history import COUNT, PARTS, SCORE, VERDICT, Chart
+from monitor.web.history import COUNT, DETECTORS, SCORE, VERDICT, Chart
 from monitor.web.incidents import Incident
+from monitor.web.status import Health, StatusCache, machine_of, url_of
 
 SPARK_POINTS = 40
 _URGENCY = {"incident": 3, "silent": 2, "retired": 0}
@@ -41,7 +41,7 @@ class Host(msgspec.Struct):
     recent: list[float | None]  # the latest scores, as multiples of the threshold
 
 
-class Share(msgspec.Struct):
+class WorkerView(msgspec.Struct):
     """One worker's part of the fleet."""
 
     health: Health
@@ -62,8 +62,8 @@ def host_view(status: HostStatus, chart: Chart | None) -> Host:
     return Host(**status._asdict(), recent=[*recent.round(2).tolist()])
 
 
-def share(board: Board, query: Query) -> Share:
-    hosts, search = board.hosts.values(), query.search.casefold()
+def worker_view(cache: StatusCache, query: Query) -> WorkerView:
+    hosts, search = cache.hosts.values(), query.search.casefold()
     found = [
         host
         for host in hosts
@@ -73,20 +73,20 @@ def share(board: Board, query: Query) -> Share:
         found = [host for host in found if host.name == query.pattern or fnmatchcase(host.name, query.pattern)]
     reporting = [host for host in hosts if host.state not in ("silent", "retired")]
     heard = sorted(host.last_seen for host in reporting or hosts)
-    return Share(
-        health=board.health,
+    return WorkerView(
+        health=cache.health,
         clock=heard[3 * (len(heard) - 1) // 4] if heard else 0,  # not the latest, which one wrong clock would set
         states=Counter(host.state for host in hosts),
         warmed=sum(host.warm_up for host in hosts if host.state == "warming"),
-        maintenance=list(board.maintenance),
+        maintenance=list(cache.maintenance),
         matches=len(found),
-        hosts=[host_view(host, board.chart(host.name)) for host in heapq.nlargest(query.limit, found, key=strangeness)],
+        hosts=[host_view(host, cache.chart(host.name)) for host in heapq.nlargest(query.limit, found, key=strangeness)],
     )
 
 
-def fleet(shares: dict[str, Share], limit: int, now: float) -> dict[str, Any]:
-    """All workers' shares, by their names, as one."""
-    parts = shares.values()
+def fleet(by_worker: dict[str, WorkerView], limit: int, now: float) -> dict[str, Any]:
+    """All workers' views, by their names, as one."""
+    parts = by_worker.values()
     states = sum((Counter(part.states) for part in parts), Counter[str]())
     clock = max(part.clock for part in parts)
     windows = dict.fromkeys(window for part in parts for window in part.maintenance)
@@ -105,7 +105,7 @@ def fleet(shares: dict[str, Share], limit: int, now: float) -> dict[str, Any]:
                 "problem": part.health.problem,
                 "hosts": sum(part.states.values()),
             }
-            for worker, part in shares.items()
+            for worker, part in by_worker.items()
         ],
         "maintenance": [window for window in windows if window.end > max(clock, window.start)],
         "matches": sum(part.matches for part in parts),
@@ -140,7 +140,7 @@ def matching(incidents: Sequence[Incident], query: Query) -> Sequence[Incident]:
 def chart_view(chart: Chart) -> dict[str, Any]:
     """In columns. JSON has null for what is missing."""
     cells = chart.cells.T.astype(np.float64)
-    first = PARTS + len(chart.detectors)
+    first = DETECTORS + len(chart.detectors)
     bounds = cells[first:].reshape(len(chart.metrics), 4, -1) * np.array([-1, 1, -1, 1])[:, None]
     scores = _rounded(cells[SCORE:first], chart.threshold)
     return {

@@ -15,7 +15,7 @@ from monitor import cluster as clusters
 from monitor.cluster import replay as split
 from monitor.config import Config
 from monitor.demo import Fault, Simulation
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 from monitor.errors import UserError
 from tests.learn.helpers import answer, frame, run, saved
 from tests.support import wait_for

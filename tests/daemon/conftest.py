@@ -7,10 +7,10 @@ from tests.daemon.rig import Rig
 @pytest.fixture
 def rig(broker, tmp_path, monkeypatch):
     # Stages notice a stop between polls, and these tests stop them often.
-    for module in ("routing", "scoring", "grouping", "watching"):
-        monkeypatch.setattr(f"monitor.daemon.{module}.IDLE_POLL", 0.2)
-    for module in ("routing", "scoring"):
-        monkeypatch.setattr(f"monitor.daemon.{module}.COMMIT_EVERY", 0.1)
+    for module in ("router", "scorer", "fleet", "status"):
+        monkeypatch.setattr(f"monitor.daemon.stages.{module}.IDLE_POLL", 0.2)
+    for module in ("router", "scorer"):
+        monkeypatch.setattr(f"monitor.daemon.stages.{module}.COMMIT_EVERY", 0.1)
     with Rig(broker, tmp_path, kafka={"partitions": 3}) as rig:
         yield rig
 

@@ -18,10 +18,10 @@ from monitor import events
 from monitor.config import load
 from monitor.config.kafka import Kafka
 from monitor.daemon.worker import Worker
-from monitor.engine.whole import Engine
-from monitor.kafka import Cluster, KafkaError, Mark
-from monitor.kafka.topics import Names
-from monitor.web.board import Board
+from monitor.engine.pipeline import Engine
+from monitor.kafka import Cluster, CommittedOffset, KafkaError
+from monitor.kafka.topics import KafkaNames
+from monitor.web.status import StatusCache
 from tests.support import OUTLIERD, Process, create_topic, unique, wait_for
 
 
@@ -30,10 +30,10 @@ def lines(samples):
     return [(host, msgspec.json.encode({"timestamp": at, "host": host, **values})) for at, host, values in samples]
 
 
-def by_host(stream):
+def by_host(tp):
     """Each host's opened and resolved events in order, without what only the daemon or the fleet stage adds."""
     hosts = defaultdict(list)
-    for event in stream:
+    for event in tp:
         if event.host is not None and event.event != "updated":
             hosts[event.host].append(msgspec.structs.replace(event, parent=None, emitted_at=None, url=None))
     return dict(hosts)
@@ -59,7 +59,7 @@ class Rig(contextlib.ExitStack):
             "state_dir": str(self.folder / "state"),
         }
         self.configure(**sections)
-        self.names = Names(self.config.kafka)
+        self.names = KafkaNames(self.config.kafka)
         self.spread_over(inputs)
         self._turn, self._workers = itertools.count(), []
 
@@ -96,11 +96,11 @@ class Rig(contextlib.ExitStack):
     @contextlib.contextmanager
     def running(self, seed=None):
         """A worker in this process, which is much cheaper to start. Gives its board."""
-        stop, board = threading.Event(), Board()
-        thread = threading.Thread(target=Worker(self.config, board, seed).run, args=[stop.wait])
+        stop, cache = threading.Event(), StatusCache()
+        thread = threading.Thread(target=Worker(self.config, cache, seed).run, args=[stop.wait])
         thread.start()
         try:
-            yield board
+            yield cache
         finally:
             stop.set()
             thread.join()
@@ -112,8 +112,8 @@ class Rig(contextlib.ExitStack):
     def read(self, topic):
         """Its committed values, once every transaction that is open now has ended."""
         with self.cluster() as cluster:
-            streams = cluster.streams([topic])
-            batches = cluster.reader(dict.fromkeys(streams)).drain(cluster.ends(streams))
+            partitions = cluster.partitions([topic])
+            batches = cluster.reader(dict.fromkeys(partitions)).drain(cluster.ends(partitions))
             return [value for batch in batches for value in batch.values]
 
     def alerts(self):
@@ -129,8 +129,8 @@ class Rig(contextlib.ExitStack):
         def committed(group, topic):
             assert all(worker.poll() != 1 for worker in self._workers), self.logs()
             with contextlib.suppress(KafkaError):  # a new topic, or the broker's own, may have no leader yet
-                ends, marks = cluster.ends(cluster.streams([topic])), cluster.marks(group)
-                return ends and all(marks.get(stream, Mark(0)).offset >= end for stream, end in ends.items())
+                ends, commits = cluster.ends(cluster.partitions([topic])), cluster.committed_offsets(group)
+                return ends and all(commits.get(tp, CommittedOffset(0)).offset >= end for tp, end in ends.items())
 
         with self.cluster() as cluster:
             for reader in ((self.config.kafka.group, self.topic), (self.names.scorers, self.names.samples)):
@@ -140,11 +140,14 @@ class Rig(contextlib.ExitStack):
         """Wait until all input has been through every stage, and give the alerts."""
         self.await_scored(timeout)
         with self.cluster() as cluster:
-            streams = cluster.streams([self.names.events])
-            batches = cluster.reader(dict.fromkeys(streams)).drain(cluster.ends(streams))
+            partitions = cluster.partitions([self.names.events])
+            batches = cluster.reader(dict.fromkeys(partitions)).drain(cluster.ends(partitions))
             last = max((batch.offsets[-1] for batch in batches), default=-1)
-            grouped = lambda: any(mark.offset > last for mark in cluster.marks(self.names.fleet).values())  # noqa: E731
-            wait_for(grouped, self.logs, timeout)
+            wait_for(
+                lambda: any(at.offset > last for at in cluster.committed_offsets(self.names.fleet).values()),
+                self.logs,
+                timeout,
+            )
         return self.alerts()
 
     def logs(self):

@@ -12,7 +12,7 @@ from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePattern
 from monitor.config.kafka import Kafka
 from monitor.daemon.worker import Worker
 from monitor.kafka import Cluster, Denied, KafkaError
-from monitor.web.board import Board
+from monitor.web.status import StatusCache
 from tests.daemon.rig import Rig, address, by_host, lines, status
 from tests.support import Broker, free_port, need
 
@@ -124,7 +124,7 @@ def test_without_leave_to_use_transactions_it_stops_and_names_the_way_out(guarde
     with Rig(guarded.address, tmp_path, kafka=with_scram(guarded) | {"partitions": 1}) as rig:
         grant(guarded, "outlierd", rig.names.acls("at-least-once"))
         with pytest.raises(Denied, match="at-least-once"):
-            Worker(rig.config, Board()).run(threading.Event().wait)
+            Worker(rig.config, StatusCache()).run(threading.Event().wait)
 
 
 def test_it_outlives_its_broker_and_stops_without_one(guarded, fleet, tmp_path):

@@ -39,10 +39,10 @@ def test_an_uneven_backlog_is_put_in_order(rig):
     fleet = Simulation(60, faults=[Fault("runaway", host, 400 + 50 * host, 20) for host in range(8)])
     turns = iter([0, 0, 0, 0, 1, 0, 2] * 10_000)
     rig.publish(lines(fleet.samples(0, 900)), lambda host: next(turns))
-    with rig.running() as board:
+    with rig.running() as cache:
         alerts = rig.drain()
-        wait_for(lambda: board.health.samples == 54_000)
-    assert not board.health.rejected
+        wait_for(lambda: cache.health.samples == 54_000)
+    assert not cache.health.rejected
     assert by_host(alerts) == by_host(rig.replayed(fleet.samples(0, 900)))
 
 
@@ -68,42 +68,42 @@ def test_a_topic_that_appears_later_is_read_beside_the_first(rig, fleet, broker,
     later = unique()
     rig.configure(kafka={"metrics_topic": [rig.topic, later]})
     rig.publish(lines(fleet.samples(0, 10)))
-    with rig.running() as board:
-        wait_for(lambda: board.health.samples == 120)
+    with rig.running() as cache:
+        wait_for(lambda: cache.health.samples == 120)
         assert f"the topic {later} does not exist" in caplog.text
         # This fails if waiting for the topic has made the broker create it.
         produce(broker, create_topic(broker, later), [value for _, value in lines(fleet.samples(10, 20))])
-        wait_for(lambda: board.health.samples == 240)
+        wait_for(lambda: cache.health.samples == 240)
 
 
 def test_the_only_topic_may_appear_after_the_daemon_has_started(rig, fleet, broker, caplog):
     later = unique()
     rig.configure(kafka={"metrics_topic": later})
-    with rig.running() as board:
-        wait_for(lambda: not board.health.problem and f"the topic {later} does not exist" in caplog.text)
+    with rig.running() as cache:
+        wait_for(lambda: not cache.health.problem and f"the topic {later} does not exist" in caplog.text)
         produce(broker, create_topic(broker, later), [value for _, value in lines(fleet.samples(0, 10))])
-        wait_for(lambda: board.health.samples == 120)
+        wait_for(lambda: cache.health.samples == 120)
 
 
 def test_an_unreadable_record_becomes_one_dead_letter_and_stops_nothing(rig, fleet, broker):
     rig.publish([*lines(fleet.samples(0, 5)), ("", b'{"cpu": '), *lines(fleet.samples(5, 10))], lambda host: 0)
-    with rig.running() as board:
+    with rig.running() as cache:
         rig.drain()
         produce(broker, rig.names.samples, [b"not a parcel"], partition=0)
-        wait_for(lambda: board.health.samples == 120 and sum(board.health.rejected.values()) == 2)
+        wait_for(lambda: cache.health.samples == 120 and sum(cache.health.rejected.values()) == 2)
     [letter] = consume(broker, rig.names.dead_letters)
     assert (letter.key.decode(), letter.value) == (f"{rig.topic}/0/60", b'{"cpu": ')
-    assert board.health.rejected == {dict(letter.headers)["reason"].decode(): 1, "internal": 1}
+    assert cache.health.rejected == {dict(letter.headers)["reason"].decode(): 1, "internal": 1}
 
 
 def test_a_topic_without_one_usable_sample_is_loud(rig, fleet, caplog):
     rig.configure(input={"lateness": 0})
     rig.publish([("", b"hello")] * 3)
-    with rig.running() as board:
-        wait_for(lambda: "no usable sample" in (board.health.problem or ""))
+    with rig.running() as cache:
+        wait_for(lambda: "no usable sample" in (cache.health.problem or ""))
         assert "no usable sample" in caplog.text
         rig.publish(lines(fleet.samples(0, 5)))
-        wait_for(lambda: board.health.problem is None)
+        wait_for(lambda: cache.health.problem is None)
 
 
 def test_retention_that_took_unread_input_is_reported(rig, fleet, broker, caplog):
@@ -113,13 +113,13 @@ def test_retention_that_took_unread_input_is_reported(rig, fleet, broker, caplog
     rig.publish(lines(fleet.samples(10, 30)), lambda host: 0)
     with closing(KafkaAdminClient(bootstrap_servers=broker)) as admin:
         admin.delete_records({TopicPartition(rig.topic, 0): 240})
-    with rig.running() as board:
-        wait_for(lambda: board.health.samples == 120)
+    with rig.running() as cache:
+        wait_for(lambda: cache.health.samples == 120)
     assert "retention has removed offset 120" in caplog.text
 
 
 def test_two_workers_raise_one_dead_feed_alert_and_end_it(rig, monkeypatch):
-    monkeypatch.setattr("monitor.daemon.watching.SURVEY_EVERY", 0.3)
+    monkeypatch.setattr("monitor.daemon.stages.status.REFRESH_EVERY", 0.3)
     rig.configure(detection={"silent_after": 2})
     fleet = Simulation(4, interval=0.25, start=int(time.time()) - 10)
     rig.publish(lines(fleet.samples(0, 40)))
@@ -133,7 +133,7 @@ def test_two_workers_raise_one_dead_feed_alert_and_end_it(rig, monkeypatch):
 
 
 def test_a_slow_feed_is_not_given_up_between_its_samples(rig, monkeypatch):
-    monkeypatch.setattr("monitor.daemon.watching.SURVEY_EVERY", 0.1)
+    monkeypatch.setattr("monitor.daemon.stages.status.REFRESH_EVERY", 0.1)
     rig.publish(lines(Simulation(4, interval=3600).samples(0, 5)))
     with rig.running():
         rig.drain()
@@ -144,8 +144,8 @@ def test_a_slow_feed_is_not_given_up_between_its_samples(rig, monkeypatch):
 
 
 def test_the_only_host_of_a_keyed_partition_is_missed(rig, monkeypatch):
-    monkeypatch.setattr("monitor.daemon.routing.FOLLOW_AFTER", 0.5)
-    monkeypatch.setattr("monitor.daemon.watching.SURVEY_EVERY", 0.3)
+    monkeypatch.setattr("monitor.daemon.stages.router.FOLLOW_AFTER", 0.5)
+    monkeypatch.setattr("monitor.daemon.stages.status.REFRESH_EVERY", 0.3)
     rig.configure(kafka={"keyed": True})
     fleet = Simulation(2, faults=[Fault("silence", 0, 50, 10_000)])
     rig.publish(lines(fleet.samples(0, 50)), fleet.hosts.index)

@@ -9,8 +9,8 @@ import pytest
 from monitor import snapshot
 from monitor.commands import Maintenance
 from monitor.daemon.delivery import Outbox
-from monitor.daemon.vault import read_compacted
-from monitor.engine.whole import Engine
+from monitor.daemon.snapshots import read_compacted
+from monitor.engine.pipeline import Engine
 from monitor.kafka import KafkaError
 from tests.daemon.rig import by_host, lines
 from tests.support import produce, wait_for
@@ -26,7 +26,7 @@ def work(rig, fleet, first, last, seed=None):
 def crashing():
     """Workers stop as killed ones do, without a last snapshot."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("monitor.daemon.scoring.Scoring.finish", lambda *_: None)
+        patch.setattr("monitor.daemon.stages.scorer.Scoring.finish", lambda *_: None)
         yield
 
 
@@ -51,9 +51,9 @@ def test_a_damaged_snapshot_falls_back_loudly_to_the_one_before(rig, fleet, brok
     work(rig, fleet, 0, 300)
     work(rig, fleet, 300, 450)
     older, newer = snapshots(rig)
-    stream = rig.names.state_of(0)
-    piece = read_compacted(rig.config.kafka, stream)[newer + b"0"]
-    produce(broker, stream[0], [piece[:-1] + bytes([piece[-1] ^ 1])], newer + b"0", stream[1])
+    tp = rig.names.state_of(0)
+    piece = read_compacted(rig.config.kafka, tp)[newer + b"0"]
+    produce(broker, tp[0], [piece[:-1] + bytes([piece[-1] ^ 1])], newer + b"0", tp[1])
     caplog.clear()
     assert by_host(work(rig, fleet, 450, 700)) == by_host(rig.replayed(fleet.samples(0, 700)))
     assert "checksum does not match; falling back" in caplog.text
@@ -90,12 +90,12 @@ def test_a_new_group_starts_from_a_replays_state_and_announces_its_open_incident
 def test_a_command_reaches_its_hosts_owner_and_survives_a_crash(rig, fleet):
     command = Maintenance(fleet.hosts[3], fleet.start + 550 * 60, fleet.start + 600 * 60)
     rig.publish(lines(fleet.samples(0, 450)))
-    with crashing(), rig.running() as board:
+    with crashing(), rig.running() as cache:
         rig.drain()
-        url = wait_for(lambda: board.workers and board.workers[0]).partition("#")[0]
+        url = wait_for(lambda: cache.workers and cache.workers[0]).partition("#")[0]
         body = msgspec.to_builtins(command)
         httpx.post(f"{url}/api/commands", json=body, timeout=60, trust_env=False).raise_for_status()
-        wait_for(lambda: board.maintenance == [command])
+        wait_for(lambda: cache.maintenance == [command])
     expected = by_host(rig.replayed(fleet.samples(0, 700)))
     del expected[fleet.hosts[3]]
     assert by_host(work(rig, fleet, 450, 700)) == expected
@@ -105,13 +105,13 @@ def test_a_command_reaches_its_hosts_owner_and_survives_a_crash(rig, fleet):
 def test_a_commit_of_unknown_outcome_is_neither_lost_nor_repeated(rig, fleet, monkeypatch, landed):
     commit, failed = Outbox.commit, set()
 
-    def once_in_doubt(self, output, memory, marks, consumer):
-        output, topic = list(output), min(marks)[0]
+    def once_in_doubt(self, output, memory, commits, consumer):
+        output, topic = list(output), min(commits)[0]
         if topic in failed or not any(b'"opened"' in record.value for record in output):
-            return commit(self, output, memory, marks, consumer)
+            return commit(self, output, memory, commits, consumer)
         failed.add(topic)
         if landed:
-            commit(self, output, memory, marks, consumer)
+            commit(self, output, memory, commits, consumer)
         raise KafkaError("the answer was lost")
 
     monkeypatch.setattr(Outbox, "commit", once_in_doubt)

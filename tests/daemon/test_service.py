@@ -12,7 +12,7 @@ import pytest
 from monitor import events
 from monitor.daemon.worker import Worker
 from monitor.errors import UserError
-from monitor.web.board import Board
+from monitor.web.status import StatusCache
 from tests.daemon.rig import address, by_host, lines, metric, status
 from tests.support import free_port, outlierd, wait_for
 
@@ -87,13 +87,13 @@ def test_a_hung_transaction_ends_the_worker(rig, fleet, systemd, monkeypatch):
     for name, value in systemd.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("monitor.daemon.worker.STOP_WITHIN", 0.5)
-    stop, hung, worker = threading.Event(), threading.Event(), Worker(rig.config, Board())
+    stop, hung, worker = threading.Event(), threading.Event(), Worker(rig.config, StatusCache())
     with ThreadPoolExecutor() as pool:
         running = pool.submit(worker.run, stop.wait)
         try:
             systemd.expect("READY=1")
             systemd.expect("WATCHDOG=1")
-            monkeypatch.setattr("monitor.kafka.pure.Producer.commit", lambda *_: hung.set() or stop.wait())
+            monkeypatch.setattr("monitor.kafka.kafka_python.Producer.commit", lambda *_: hung.set() or stop.wait())
             rig.publish(lines(fleet.samples(0, 5)))
             assert hung.wait(120)
             monkeypatch.setattr(worker, "_limit", 3)
@@ -105,4 +105,4 @@ def test_a_hung_transaction_ends_the_worker(rig, fleet, systemd, monkeypatch):
 
 def test_a_state_file_that_is_not_one_is_an_error(rig):
     with pytest.raises(UserError, match="not an outlierd snapshot"):
-        Worker(rig.config, Board(), rig.path).run(threading.Event().wait)
+        Worker(rig.config, StatusCache(), rig.path).run(threading.Event().wait)

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from monitor.commands import Freeze
 from monitor.daemon import wire
-from monitor.daemon.stage import Progress
+from monitor.daemon.stages.base import Progress
 from monitor.demo import Simulation
-from monitor.engine.router import Router
-from monitor.kafka import MAX_RECORD, Mark
+from monitor.engine.clock import StreamClock
+from monitor.kafka import MAX_RECORD, CommittedOffset
 from tests.incidents import incident
 
-REPORT = msgspec.json.encode(wire.Report(0, 5, incident("web-1", 0, 60)))
+REPORT = msgspec.json.encode(wire.EventBatch(0, 5, incident("web-1", 0, 60)))
 COMMAND = msgspec.json.encode(Freeze("web-*"))
 
 
@@ -29,7 +29,7 @@ def spoiled(record):
 @given(st.data())
 def test_a_changed_parcel_is_refused(data):
     samples = Simulation(3).samples(0, 4)
-    (record,) = Router().route(samples).pack(MAX_RECORD)
+    (record,) = StreamClock().batch(samples).pack(MAX_RECORD)
     assert list(wire.read_work(wire.seal(record), record).samples) == list(samples)
     with pytest.raises(wire.UNREADABLE):
         wire.read_work(wire.seal(record), data.draw(spoiled(record).filter(record.__ne__)))
@@ -38,11 +38,11 @@ def test_a_changed_parcel_is_refused(data):
 @given(spoiled(REPORT), spoiled(COMMAND))
 def test_a_changed_report_or_command_is_refused_or_still_one(report, command):
     with suppress(*wire.UNREADABLE):
-        assert isinstance(wire.read_report(report).population, int)
+        assert isinstance(wire.read_events(report).population, int)
     with suppress(*wire.UNREADABLE):
         assert isinstance(wire.read_work(wire.COMMAND, command), Freeze)
 
 
 @given(st.text())
 def test_another_tools_note_beside_an_offset_means_no_progress(note):
-    assert Progress.of(Mark(5, note)) == Progress()
+    assert Progress.of(CommittedOffset(5, note)) == Progress()

@@ -3,7 +3,7 @@ import pytest
 from monitor.config import Config
 from monitor.demo import show
 from monitor.demo.simulation import MONDAY
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 
 
 @pytest.mark.parametrize("hour", [3, 14])

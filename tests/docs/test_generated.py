@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from monitor.config import Config, load
 from monitor.config.reading import all_keys
 from monitor.demo import Fault, Simulation
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 from monitor.events import Blame, Event, encode
 from tests.support import ROOT
 

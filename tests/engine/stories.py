@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.config import Config
 from monitor.demo.simulation import MONDAY, Simulation
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 from monitor.samples import Layout, Samples
 
 MINUTE, HOUR, DAY = 60, 3600, 86400

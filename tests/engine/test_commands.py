@@ -4,7 +4,7 @@ import pytest
 from monitor.commands import Accept, Freeze, Maintenance, Reset, Retire
 from monitor.config import Config
 from monitor.demo.simulation import MONDAY
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 from tests.engine.stories import DAY, HOUR, MINUTE, NOON, Host, age, between, pages, stream
 
 

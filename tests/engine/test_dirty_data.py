@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from monitor.config import Config
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 from tests.engine.stories import DAY, HOUR, MINUTE, NOON, Host, age, ending, events_of, pages, stream
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from monitor.config import Config
+from monitor.engine.pipeline import Engine
 from monitor.engine.results import Verdict
-from monitor.engine.whole import Engine
 from tests.engine.stories import DAY, HOUR, MINUTE, NOON, Host, age, configured, ending, events_of, pages
 
 NIGHT = 8 * DAY + 2 * HOUR

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from monitor import snapshot
 from monitor.config import Config
 from monitor.demo.simulation import MONDAY
-from monitor.engine import roster
-from monitor.engine.router import Router
+from monitor.engine import hosts
+from monitor.engine.clock import StreamClock
 from monitor.engine.scorer import Scorer
 from monitor.samples import MAX_METRICS, Samples
 from tests.engine.stories import DAY, HOUR, MINUTE, NOON, Host, between, pages
 
 
 def push(scorer, samples):
-    return scorer.push(Router().route(samples))
+    return scorer.push(StreamClock().batch(samples))
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_committed_incidents_override_recomputed_ones(recomputed):
 
 
 def test_a_flood_of_names_is_bounded_and_pushes_out_no_steady_host(monkeypatch):
-    monkeypatch.setattr(roster, "MAX_NEWCOMERS", 1000)
+    monkeypatch.setattr(hosts, "MAX_NEWCOMERS", 1000)
     scorer, samples = Scorer(Config(), max_hosts=2), Host(days=1).spike(20 * HOUR).samples()
     events = []
     for hour in range(24):

@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.neighbors import LocalOutlierFactor
 
 from monitor.config import Config
+from monitor.engine.pipeline import Engine
 from monitor.engine.results import Verdict
-from monitor.engine.whole import Engine
 from monitor.samples import Layout, Samples
 from tests.engine.stories import DAY, HOUR, MONDAY, NOON, Host, configured, ending, events_of, pages
 
@@ -25,13 +25,13 @@ def test_the_factor_is_scikit_learns_over_the_latest_normal_points():
     samples = Samples([Layout("a", ("x", "y"))], np.zeros(700, np.int64), MONDAY + np.arange(700.0), values)
     (trace,) = Engine(config).push(samples).traces
     assert trace.detectors == ("lof", "autoencoder")
-    assert np.array_equal(trace.score, trace.parts.max(axis=1), equal_nan=True)
+    assert np.array_equal(trace.score, trace.detector_scores.max(axis=1), equal_nan=True)
     assert np.flatnonzero(trace.verdict == Verdict.RAISED).tolist() == [498, 499, 500]
     normal = trace.verdict != Verdict.RAISED
     for row in 400, 498, 520, 690:
         window = trace.value[:row][normal[:row]][-200:]
         oracle = -LocalOutlierFactor(8, novelty=True).fit(window).score_samples(trace.value[row : row + 1])
-        assert np.isclose(4 * trace.parts[row, 0], oracle[0], rtol=0.03)
+        assert np.isclose(4 * trace.detector_scores[row, 0], oracle[0], rtol=0.03)
 
 
 def test_a_spike_pages_and_resolves():

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from monitor.engine import fleet as limits
-from monitor.engine.fleet import Fleet
+from monitor.engine.incidents import fleet as limits
+from monitor.engine.incidents.fleet import Fleet
 from tests.incidents import START, incident
 
 

@@ -14,7 +14,7 @@ def configured(**settings):
 
 
 def read(records, config=None, **options):
-    """All at once, on one stream: the samples, and what was rejected."""
+    """All at once, on one partition: the samples, and what was rejected."""
     intake = Intake(config or Config(), [ONE], **options)
     rejected = intake.add(ONE, range(len(records)), records)
     return intake.flush(), rejected
@@ -30,25 +30,25 @@ def sent(agent, readings):
     return [record for reading in readings for record in agent(reading)]
 
 
-def scatter(records, partitions, seed=0, run=1):
+def scatter(records, count, seed=0, run=1):
     """At random, `run` records at a time, as a sticky partitioner does."""
-    rng, streams = random.Random(seed), {("metrics", number): [] for number in range(partitions)}
+    rng, partitions = random.Random(seed), {("metrics", number): [] for number in range(count)}
     for start in range(0, len(records), run):
-        streams["metrics", rng.randrange(partitions)] += records[start : start + run]
-    return streams
+        partitions["metrics", rng.randrange(count)] += records[start : start + run]
+    return partitions
 
 
-def unevenly(intake, streams, seed=0, most=300, begin=None):
+def unevenly(intake, partitions, seed=0, most=300, begin=None):
     """Reads a backlog, favouring the first partitions and pausing as asked. Yields each take's samples."""
-    rng, at = random.Random(seed), dict.fromkeys(streams, 0) | (begin or {})
-    while unread := [stream for stream in streams if at[stream] < len(streams[stream])]:
-        allowed = [stream for stream in unread if stream not in intake.ahead()]
+    rng, at = random.Random(seed), dict.fromkeys(partitions, 0) | (begin or {})
+    while unread := [tp for tp in partitions if at[tp] < len(partitions[tp])]:
+        allowed = [tp for tp in unread if tp not in intake.ahead()]
         assert allowed, "every stream with records is paused"
-        (stream,) = rng.choices(allowed, [4.0**-number for _, number in allowed])
-        values = streams[stream][at[stream] : at[stream] + rng.randint(1, most)]
-        assert not intake.add(stream, range(at[stream], at[stream] + len(values)), values)
-        at[stream] += len(values)
-        yield list(intake.take([each for each in streams if at[each] == len(streams[each])]))
+        (tp,) = rng.choices(allowed, [4.0**-number for _, number in allowed])
+        values = partitions[tp][at[tp] : at[tp] + rng.randint(1, most)]
+        assert not intake.add(tp, range(at[tp], at[tp] + len(values)), values)
+        at[tp] += len(values)
+        yield list(intake.take([each for each in partitions if at[each] == len(partitions[each])]))
     yield list(intake.flush())
 
 

@@ -54,8 +54,8 @@ def test_formats_can_share_a_topic():
 @pytest.mark.parametrize("interval", [1, 60, 300, 3600])
 def test_any_interval_works(interval):
     readings = agents.readings(1, 150, interval=interval)
-    streams = {ONE: sent(agents.prometheus, readings)}
-    found = by_host(*unevenly(Intake(Config(), streams), streams))
+    partitions = {ONE: sent(agents.prometheus, readings)}
+    found = by_host(*unevenly(Intake(Config(), partitions), partitions))
     assert found["web-0"][2:] == truth(readings[2:])["web-0"]
 
 
@@ -63,25 +63,25 @@ def test_any_interval_works(interval):
 def test_samples_do_not_depend_on_cuts_or_partitions(agent):
     records = sent(agent, agents.readings(8, 25 if agent is agents.otlp_protobuf else 60))
     expected = by_host(rows(records))
-    for seed, partitions, run in [(1, 1, 1), (2, 4, 1), (3, 3, len(records) // 30)]:
-        streams = scatter(records, partitions, seed, run)
-        takes = list(unevenly(Intake(Config(), streams), streams, seed, len(records) // 40))
+    for seed, count, run in [(1, 1, 1), (2, 4, 1), (3, 3, len(records) // 30)]:
+        partitions = scatter(records, count, seed, run)
+        takes = list(unevenly(Intake(Config(), partitions), partitions, seed, len(records) // 40))
         assert by_host(*takes) == expected
-        assert partitions > 1 or sum(map(bool, takes)) > 1
+        assert count > 1 or sum(map(bool, takes)) > 1
 
 
 @some_agents
 def test_reading_again_from_the_resume_offsets_gives_the_same_later_samples(agent):
     records = sent(agent, agents.readings(6, 150))
-    streams, expected = scatter(records, 3), by_host(rows(records))
+    partitions, expected = scatter(records, 3), by_host(rows(records))
     for seed, share in enumerate([0.4, 0.6, 0.8]):
-        intake, first = Intake(Config(), streams), []
-        for take in unevenly(intake, streams, seed, len(records) // 100):
+        intake, first = Intake(Config(), partitions), []
+        for take in unevenly(intake, partitions, seed, len(records) // 100):
             if len(first := first + take) > 900 * share:
                 break
         resume = intake.resume_offsets()
         assert sum(resume.values()) > len(records) * (share - 0.1)
-        again = itertools.chain(*unevenly(Intake(Config(), streams), streams, begin=resume))
+        again = itertools.chain(*unevenly(Intake(Config(), partitions), partitions, begin=resume))
         assert by_host(as_the_engine_takes_them([*first, *again])) == expected
 
 
@@ -90,12 +90,12 @@ def test_a_live_run_with_late_and_repeated_records_equals_a_replay(agent):
     rng, readings = random.Random(0), agents.readings(4, 30)
     arrivals = [(each.time + rng.uniform(0, 7), record) for each in readings for record in agent(each)]
     arrivals = sorted(arrivals + [(time + 3, record) for time, record in rng.sample(arrivals, 100)], reverse=True)
-    streams = [("metrics", number) for number in range(3)]
-    intake, found = Intake(Config(), streams), []
+    partitions = [("metrics", number) for number in range(3)]
+    intake, found = Intake(Config(), partitions), []
     for now in range(agents.START, agents.START + 345):
         while arrivals and arrivals[-1][0] <= now:
-            intake.add(rng.choice(streams), [10**6 - len(arrivals)], [arrivals.pop()[1]])
-        taken = list(intake.take(rng.sample(streams, rng.randint(0, 3)), streams, now))
+            intake.add(rng.choice(partitions), [10**6 - len(arrivals)], [arrivals.pop()[1]])
+        taken = list(intake.take(rng.sample(partitions, rng.randint(0, 3)), partitions, now))
         assert all(now - time < 32 for time, _, _ in taken)
         found += taken
     assert by_host(found) == by_host(rows(sent(agent, readings)))
@@ -135,8 +135,8 @@ def test_a_slow_input_joins_the_tick_it_belongs_to():
 def test_a_tick_with_a_stray_timestamp_does_not_silence_its_host(stray):
     readings = agents.readings(1, 400)
     wrong = [*readings[:100], agents.shifted(readings[100], stray), *readings[100:]]
-    streams = {ONE: sent(agents.prometheus, wrong)}
-    found = itertools.chain(*unevenly(Intake(Config(), streams), streams))
+    partitions = {ONE: sent(agents.prometheus, wrong)}
+    found = itertools.chain(*unevenly(Intake(Config(), partitions), partitions))
     assert after_first_tick(each for each in found if each[0] < agents.START + 10**7) == truth(readings[1:])
 
 
@@ -144,8 +144,8 @@ def test_a_tick_with_a_stray_timestamp_does_not_silence_its_host(stray):
 def test_a_host_with_a_wrong_clock_is_assembled_like_any_other(skew):
     readings = [agents.shifted(each, skew * (each.host == "web-3")) for each in agents.readings(8, 150)]
     records = sent(agents.telegraf_lines, readings)
-    streams = scatter(records, 3)
-    assert by_host(*unevenly(Intake(Config(), streams), streams)) == by_host(rows(records))
+    partitions = scatter(records, 3)
+    assert by_host(*unevenly(Intake(Config(), partitions), partitions)) == by_host(rows(records))
 
 
 def test_a_point_later_than_the_allowance_is_counted_and_makes_no_second_sample():
@@ -160,10 +160,10 @@ def test_a_point_later_than_the_allowance_is_counted_and_makes_no_second_sample(
 
 def test_a_host_that_has_gone_does_not_hold_the_resume_offset():
     readings = [each for each in agents.readings(5, 200) if each.host != "web-0" or each.time < agents.START + 100]
-    streams = {ONE: sent(agents.telegraf_lines, readings)}
-    intake = Intake(Config(), streams)
-    list(unevenly(intake, streams))
-    assert intake.resume_offsets()[ONE] > 0.95 * len(streams[ONE])
+    partitions = {ONE: sent(agents.telegraf_lines, readings)}
+    intake = Intake(Config(), partitions)
+    list(unevenly(intake, partitions))
+    assert intake.resume_offsets()[ONE] > 0.95 * len(partitions[ONE])
 
 
 def test_a_flood_of_one_off_names_neither_fills_memory_nor_disturbs_steady_hosts(monkeypatch):

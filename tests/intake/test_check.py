@@ -12,7 +12,7 @@ from benchmarks import agents
 from monitor.cli import main
 from monitor.config import Config
 from monitor.kafka import Cluster
-from monitor.kafka.topics import Names
+from monitor.kafka.topics import KafkaNames
 from tests.intake.feeding import rows, sent
 from tests.support import create_topic, free_port, outlierd, produce, unique, write_config
 
@@ -105,7 +105,7 @@ def test_it_finds_internal_topics_that_do_not_fit_together(broker, check):
     create_topic(broker, f"{kafka['group']}.samples", partitions=3)
     config = Config.model_validate({"kafka": kafka}).kafka
     with Cluster(config) as cluster:
-        cluster.create(Names(config).topics())
+        cluster.create(KafkaNames(config).topics())
     assert "has 3 partitions" in check(unique(), kafka=kafka).stderr
 
 
@@ -134,14 +134,16 @@ def test_every_compression_codec_is_read_whichever_library_wrote_it(broker, clie
     for codec in codecs:
         # librdkafka, which collectd uses, frames snappy differently from Java's and Go's clients.
         native = confluent_kafka.Producer({"bootstrap.servers": broker, "compression.type": codec, "linger.ms": 50})
-        with contextlib.closing(KafkaProducer(bootstrap_servers=broker, compression_type=codec, linger_ms=50)) as pure:
-            for send, flush in ((native.produce, native.flush), (pure.send, pure.flush)):
+        with contextlib.closing(
+            KafkaProducer(bootstrap_servers=broker, compression_type=codec, linger_ms=50)
+        ) as kafka_python:
+            for send, flush in ((native.produce, native.flush), (kafka_python.send, kafka_python.flush)):
                 for record in agents.collectd(next(ticks)):
                     records.append(record)
                     send(topic, record)
                 flush(60)
     with Cluster(Config.model_validate({"kafka": {"brokers": [broker], "client": client}}).kafka) as cluster:
-        ends = cluster.ends(cluster.streams([topic]))
+        ends = cluster.ends(cluster.partitions([topic]))
         found = [value for batch in cluster.reader(dict.fromkeys(ends)).drain(ends) for value in batch.values]
     assert found == records
     assert len(rows(found)) == 2 * len(codecs)

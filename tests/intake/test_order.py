@@ -21,8 +21,8 @@ def sample(time, host="a"):
     return json.dumps({"timestamp": agents.START + time, "host": host, "cpu": 1}).encode()
 
 
-def merged(streams, seed=0):
-    return list(itertools.chain.from_iterable(unevenly(Intake(Config(), streams), streams, seed)))
+def merged(partitions, seed=0):
+    return list(itertools.chain.from_iterable(unevenly(Intake(Config(), partitions), partitions, seed)))
 
 
 @pytest.mark.parametrize(("hosts", "run"), [(1, 1), (1, 150), (3, 40), (60, 1), (60, 500)])
@@ -58,11 +58,11 @@ def test_hosts_that_send_in_delayed_batches_keep_their_order():
 @pytest.mark.parametrize("stray", [-(10**9), 10**9])
 def test_a_stray_timestamp_holds_nothing_back(stray):
     records = [sample(stray if tick == 500 else 10 * tick) for tick in range(6000)]
-    streams = scatter(records, 3)
-    intake = Intake(Config(), streams)
+    partitions = scatter(records, 3)
+    intake = Intake(Config(), partitions)
     found = []
-    for stream, values in streams.items():
-        intake.add(stream, range(len(values)), values)
+    for tp, values in partitions.items():
+        intake.add(tp, range(len(values)), values)
         found += [time - agents.START for time, _, _ in intake.take()]
     found += [time - agents.START for time, _, _ in intake.take([("metrics", 2)])]
     assert stray in found
@@ -75,8 +75,8 @@ def test_a_stray_timestamp_holds_nothing_back(stray):
 def test_a_keyed_host_keeps_the_order_it_was_sent_in_with_repeats_and_swaps():
     ticks = list(range(2000))
     ticks[100:102], ticks[700:700], ticks[900] = [101, 100], range(680, 700), 10**7
-    streams = {ONE: [sample(10 * tick) for tick in ticks], TWO: [sample(10 * tick, "b") for tick in range(2000)]}
-    assert by_host(merged(streams)) == by_host(rows(streams[ONE] + streams[TWO]))
+    partitions = {ONE: [sample(10 * tick) for tick in ticks], TWO: [sample(10 * tick, "b") for tick in range(2000)]}
+    assert by_host(merged(partitions)) == by_host(rows(partitions[ONE] + partitions[TWO]))
 
 
 def test_one_stream_passes_straight_through():
@@ -134,13 +134,15 @@ def test_memory_is_bounded_even_if_nothing_is_paused():
 
 
 def test_reading_again_from_the_resume_offsets_loses_nothing():
-    streams = scatter(sent(agents.native, agents.readings(5, 800)), 3)
-    whole = merged(streams)
+    partitions = scatter(sent(agents.native, agents.readings(5, 800)), 3)
+    whole = merged(partitions)
     for seed in range(4):
-        intake = Intake(Config(), streams)
+        intake = Intake(Config(), partitions)
         first = list(
-            itertools.chain(*itertools.islice(unevenly(intake, streams, seed), random.Random(seed).randint(18, 26)))
+            itertools.chain(*itertools.islice(unevenly(intake, partitions, seed), random.Random(seed).randint(18, 26)))
         )
-        again = list(itertools.chain(*unevenly(Intake(Config(), streams), streams, begin=intake.resume_offsets())))
+        again = list(
+            itertools.chain(*unevenly(Intake(Config(), partitions), partitions, begin=intake.resume_offsets()))
+        )
         assert first == whole[: len(first)]
         assert again[len(first) - len(whole) :] == whole[len(first) :]

@@ -4,7 +4,7 @@ import pytest
 from kafka import KafkaAdminClient, TopicPartition
 
 from monitor.config.kafka import Kafka
-from monitor.kafka import Cluster, KafkaError, Mark, Topic
+from monitor.kafka import Cluster, CommittedOffset, KafkaError, Topic
 from tests.support import consume, free_port, produce, unique, wait_for
 
 
@@ -22,9 +22,9 @@ def topic(cluster):
 
 
 def read_all(cluster, topic):
-    streams = cluster.streams([topic])
-    reader = cluster.reader(dict.fromkeys(streams))
-    return [value for batch in reader.drain(cluster.ends(streams)) for value in batch.values]
+    partitions = cluster.partitions([topic])
+    reader = cluster.reader(dict.fromkeys(partitions))
+    return [value for batch in reader.drain(cluster.ends(partitions)) for value in batch.values]
 
 
 def settle(*members):
@@ -53,9 +53,9 @@ def test_a_transaction_moves_records_and_offsets_together(cluster, topic):
     settle(member)
     producer.begin()
     producer.send(topic, b"kept", partition=1)
-    producer.commit({(topic, 0): Mark(0, "note")}, member)
+    producer.commit({(topic, 0): CommittedOffset(0, "note")}, member)
     assert read_all(cluster, topic) == [b"kept"]
-    assert wait_for(lambda: cluster.marks(cluster.config.group)) == {(topic, 0): Mark(0, "note")}
+    assert wait_for(lambda: cluster.committed_offsets(cluster.config.group)) == {(topic, 0): CommittedOffset(0, "note")}
 
 
 def test_a_member_that_lost_its_place_cannot_commit(cluster, topic):
@@ -66,7 +66,7 @@ def test_a_member_that_lost_its_place_cannot_commit(cluster, topic):
     producer.begin()
     producer.send(topic, b"stale", partition=0)
     with pytest.raises(KafkaError):
-        producer.commit({(topic, 0): Mark(1)}, old)
+        producer.commit({(topic, 0): CommittedOffset(1)}, old)
     assert read_all(cluster, topic) == []
 
 

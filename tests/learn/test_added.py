@@ -9,7 +9,7 @@ from river import anomaly
 
 from monitor.config import Config
 from monitor.demo import Fault, Simulation
-from monitor.engine.whole import Engine
+from monitor.engine.pipeline import Engine
 from monitor.errors import UserError
 from tests.daemon.rig import Rig, by_host, lines
 from tests.learn.helpers import answer, frame, run, saved
@@ -75,10 +75,10 @@ def configured(**detectors):
 def parts(engine, *cuts):
     """Each detector's scores, by tick and host."""
     tables = []
-    for samples in map(FLEET.samples, cuts, cuts[1:]):
+    for samples in map(FLEET.samples, cuts, cuts[1:], strict=False):
         for trace in engine.push(samples).traces:
             index = pd.MultiIndex.from_arrays([(trace.time - FLEET.start) // STEP, np.array(trace.hosts)[trace.host]])
-            tables.append(pd.DataFrame(trace.parts, index, trace.detectors))
+            tables.append(pd.DataFrame(trace.detector_scores, index, trace.detectors))
     return pd.concat(tables).sort_index()
 
 

@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from monitor.config.notify import Notify
-from monitor.engine.fleet import Fleet
+from monitor.engine.incidents.fleet import Fleet
 from monitor.events import moment
 from monitor.notify.ledger import Entry, Ledger
 from tests.incidents import START, incident

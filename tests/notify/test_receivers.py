@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from monitor.config.notify import Receiver
-from monitor.notify.courier import Courier, Undelivered
 from monitor.notify.ledger import Notice
+from monitor.notify.sender import Sender, Undelivered
 from tests.incidents import incident
 from tests.support import free_port, outlierd, wait_for, write_config
 
@@ -14,12 +14,12 @@ HOSTILE = '<!channel> *a* `b` <http://x|y> & "\n\x1b[2J'
 LINK = "https://outlierd.example/?incident=1"
 
 
-def courier(**receiver):
-    return Courier("pager", Receiver(**receiver))
+def sender(**receiver):
+    return Sender("pager", Receiver(**receiver))
 
 
 def test_alertmanager_fires_grows_worse_and_resolves(alertmanager):
-    pager = courier(type="alertmanager", url=alertmanager.url + "/")
+    pager = sender(type="alertmanager", url=alertmanager.url + "/")
     labels = {"k8s.team": "db", "9": "nine", "severity": "theirs"}
     opened, resolved = incident(HOSTILE, 0, 60, severity="warning", labels=labels, url=LINK)
     pager.send([Notice(opened)])
@@ -44,7 +44,7 @@ def test_alertmanager_fires_grows_worse_and_resolves(alertmanager):
 def test_names_stay_text_in_slack(endpoint, monkeypatch):
     monkeypatch.setenv("HOOK", endpoint.url)
     [event], [long] = incident(HOSTILE, 0, url=LINK), incident("&" * 5000, 0)
-    courier(type="slack", secret_url={"env": "HOOK"}).send([Notice(event), Notice(long)])
+    sender(type="slack", secret_url={"env": "HOOK"}).send([Notice(event), Notice(long)])
     [body] = endpoint.bodies
     assert not any(raw in json.dumps(body) for raw in ("<!channel>", "<http://x", "\\u001b"))
     assert body["mrkdwn"] is False
@@ -58,8 +58,8 @@ def test_names_stay_text_in_slack(endpoint, monkeypatch):
 def test_a_webhook_gets_the_event_its_link_and_the_credentials(endpoint, monkeypatch):
     monkeypatch.setenv("TOKEN", "sesame")
     [event] = incident(HOSTILE, 0, url=LINK)
-    courier(type="webhook", url=endpoint.url, token={"env": "TOKEN"}).send([Notice(event)])
-    courier(type="webhook", url=endpoint.url, token={"env": "TOKEN"}, username="me").send([Notice(event)])
+    sender(type="webhook", url=endpoint.url, token={"env": "TOKEN"}).send([Notice(event)])
+    sender(type="webhook", url=endpoint.url, token={"env": "TOKEN"}, username="me").send([Notice(event)])
     body = endpoint.bodies[0]
     assert (body["host"], body["event"], body["url"]) == (HOSTILE, "opened", LINK)
     basic = "Basic " + base64.b64encode(b"me:sesame").decode()
@@ -73,7 +73,7 @@ def test_a_webhook_gets_the_event_its_link_and_the_credentials(endpoint, monkeyp
 def test_only_a_refused_message_is_given_up(endpoint, status, hopeless, after):
     endpoint.refusals = [status]
     with pytest.raises(Undelivered, match=f"pager: it answered {status}") as caught:
-        courier(type="webhook", url=endpoint.url).send([Notice(incident("a", 0)[0])])
+        sender(type="webhook", url=endpoint.url).send([Notice(incident("a", 0)[0])])
     assert (caught.value.hopeless, caught.value.retry_after) == (hopeless, after)
 
 

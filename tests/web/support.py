@@ -8,8 +8,8 @@ from playwright.sync_api import sync_playwright
 
 from monitor.config import Config
 from monitor.engine.results import HostStatus, Trace, Verdict
-from monitor.web.board import url_of
 from monitor.web.server import serve
+from monitor.web.status import url_of
 from tests.incidents import START
 from tests.support import need
 
@@ -57,10 +57,10 @@ def status(name, score=0.1, state="normal", **fields):
 
 
 @contextmanager
-def served(board, submit=None, **http):
+def served(cache, submit=None, **http):
     """A client of the board's server. Its `commands` are those that were submitted."""
     config, commands = Config(http={"listen": "127.0.0.1:0"} | http), []
-    with serve(config, board, submit or commands.append) as worker, client(worker) as api:
+    with serve(config, cache, submit or commands.append) as worker, client(worker) as api:
         api.commands, api.worker = commands, worker
         yield api
 

@@ -6,11 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from monitor.commands import Accept, Freeze, Maintenance, Reset, Retire
-from monitor.engine.casebook import REMEMBERED
-from monitor.engine.parcel import partition_of
+from monitor.engine.batch import partition_of
+from monitor.engine.incidents.tracker import REMEMBERED
 from monitor.errors import UserError
-from monitor.web.board import Board, Health
 from monitor.web.incidents import Incidents
+from monitor.web.status import Health, StatusCache
 from tests.incidents import START, incident
 from tests.support import free_port
 from tests.web.support import HOSTILE, served, status, trace
@@ -21,9 +21,9 @@ ENDED = [incident("web-2", 60 * n, 60 * n + 30) for n in range(REMEMBERED + 1)]
 
 @pytest.fixture(scope="module")
 def shared():
-    board = Board()
-    board.record([trace(["web-1", "web-2", HOSTILE], range(3))])
-    board.survey(
+    cache = StatusCache()
+    cache.record([trace(["web-1", "web-2", HOSTILE], range(3))])
+    cache.set_hosts(
         [
             status("web-2", 0.2, labels={"team": "Shop"}),
             status("new", math.nan, "warming", warm_up=0.25),
@@ -33,9 +33,9 @@ def shared():
         ],
         [Maintenance("db-*", START, START + 60), Maintenance("cancelled", 0, 0)],
     )
-    board.note([OPEN, SILENCE, *(event for events in ENDED for event in events)])
-    board.health = Health(None, lag=7, samples=9, rejected={"not_json": 2})
-    with served(board) as api:
+    cache.note([OPEN, SILENCE, *(event for events in ENDED for event in events)])
+    cache.health = Health(None, lag=7, samples=9, rejected={"not_json": 2})
+    with served(cache) as api:
         yield api
 
 
@@ -152,7 +152,7 @@ def test_a_command_that_waits_for_kafka_holds_up_nothing_and_then_says_so():
         release.wait(60)
         raise UserError("no broker answers")
 
-    with served(Board(), submit) as api:
+    with served(StatusCache(), submit) as api:
         freeze = {"command": "freeze", "hosts": "*"}
         sender = threading.Thread(target=lambda: answers.append(api.post("/api/commands", json=freeze)))
         sender.start()
@@ -164,14 +164,14 @@ def test_a_command_that_waits_for_kafka_holds_up_nothing_and_then_says_so():
 
 
 def test_any_worker_answers_for_the_whole_fleet_and_names_one_that_is_gone():
-    boards, gone = [Board(), Board()], f"http://127.0.0.1:{free_port()}"
+    caches, gone = [StatusCache(), StatusCache()], f"http://127.0.0.1:{free_port()}"
     hosts = [next(name for name in map(str, range(99)) if partition_of(name, 3) == number) for number in range(3)]
-    with served(boards[0]) as first, served(boards[1], listen=first.url.removeprefix("http://")) as second:
+    with served(caches[0]) as first, served(caches[1], listen=first.url.removeprefix("http://")) as second:
         assert second.url != first.url, "a second worker on one machine finds a port of its own"
-        for board, host, score in zip(boards, hosts, (0.1, 0.9), strict=False):
-            board.record([trace([host], range(3))])
-            board.survey([status(host, score)])
-            board.health, board.workers = (
+        for cache, host, score in zip(caches, hosts, (0.1, 0.9), strict=False):
+            cache.record([trace([host], range(3))])
+            cache.set_hosts([status(host, score)])
+            cache.health, cache.workers = (
                 Health(None, lag=5),
                 [first.worker, second.worker, f"{gone}#{socket.gethostname()}"],
             )
@@ -185,9 +185,9 @@ def test_any_worker_answers_for_the_whole_fleet_and_names_one_that_is_gone():
 
 
 def test_a_worker_at_the_same_loopback_address_of_another_machine_is_not_taken_for_this_one():
-    board = Board()
-    with served(board) as api:
-        board.health, board.workers = Health(None), [f"{api.url}#another-machine"]
+    cache = StatusCache()
+    with served(cache) as api:
+        cache.health, cache.workers = Health(None), [f"{api.url}#another-machine"]
         _, other = api.get("/api/fleet").json()["workers"]
         assert other["machine"] == "another-machine"
         assert "set http.listen" in other["problem"]

@@ -2,7 +2,7 @@ import pydantic
 import pytest
 
 from monitor.config.http import Http
-from monitor.web.board import Board, Health
+from monitor.web.status import Health, StatusCache
 from tests.web.support import served
 
 FREEZE = {"command": "freeze", "hosts": "*"}
@@ -11,7 +11,7 @@ GUARDED = ["/", "/static/live.js", "/metrics", "/api/fleet", "/api/incidents", "
 
 @pytest.fixture(scope="module")
 def api():
-    with served(Board(), public_url="https://monitor.example/outlierd/") as client:
+    with served(StatusCache(), public_url="https://monitor.example/outlierd/") as client:
         yield client
 
 
@@ -37,9 +37,9 @@ def test_an_incidents_link_is_under_the_public_address():
 
 def test_a_token_guards_everything_but_the_probes(monkeypatch):
     monkeypatch.setenv("TOKEN", "s3:cret")
-    board = Board()
-    board.health = Health("cannot reach kafka.internal")
-    with served(board, token={"env": "TOKEN"}) as api:
+    cache = StatusCache()
+    cache.health = Health("cannot reach kafka.internal")
+    with served(cache, token={"env": "TOKEN"}) as api:
         for path in GUARDED:
             assert api.get(path).status_code == 401
             assert api.get(path, headers={"Authorization": "Bearer s3"}).status_code == 401

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from monitor.config import Config
 from monitor.demo import Simulation
+from monitor.engine.pipeline import Engine
 from monitor.engine.results import Verdict
-from monitor.engine.whole import Engine
 from monitor.web import views
-from monitor.web.board import LEAST_ROWS, Board
 from monitor.web.history import History
+from monitor.web.status import LEAST_ROWS, StatusCache
 from tests.incidents import START
 from tests.web.support import status, trace
 
@@ -46,7 +46,7 @@ def test_a_large_fleet_costs_about_30_kb_a_host_however_long_it_runs():
     detectors = Engine(Config()).push(Simulation(1).samples(0, 5)).traces[0].detectors
     for first in range(0, 1200, 100):
         parts = np.zeros((100 * len(hosts), len(detectors)))
-        history.record(replace(trace(hosts, range(first, first + 100)), detectors=detectors, parts=parts))
+        history.record(replace(trace(hosts, range(first, first + 100)), detectors=detectors, detector_scores=parts))
     assert history.nbytes / len(hosts) < 31_000
     assert sum(view(history, "host-999")["count"]) == 1200
 
@@ -79,13 +79,13 @@ def test_a_host_that_gains_a_metric_keeps_its_history():
 
 
 def test_a_host_that_left_gives_its_room_but_not_its_rows_to_the_next():
-    board = Board()
-    board.record([trace(["old", "stays"], range(5))])
-    board.survey([status("stays")])
-    board.record([trace(["new"], [2])])
-    assert board.chart("old") is None
-    assert len(board.chart("new").time) == 1
-    assert len(board.chart("stays").time) == 5
+    cache = StatusCache()
+    cache.record([trace(["old", "stays"], range(5))])
+    cache.set_hosts([status("stays")])
+    cache.record([trace(["new"], [2])])
+    assert cache.chart("old") is None
+    assert len(cache.chart("new").time) == 1
+    assert len(cache.chart("stays").time) == 5
 
 
 def test_small_moves_of_a_large_value_and_tiny_values_survive_rounding():

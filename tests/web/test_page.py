@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from monitor.commands import Accept, Freeze, Maintenance, Reset, Retire
 from monitor.engine.results import Verdict
 from monitor.events import Blame
-from monitor.web.board import Board, Health
+from monitor.web.status import Health, StatusCache
 from tests.incidents import START, incident
 from tests.web.support import HOSTILE, served, status, trace
 
@@ -18,22 +18,22 @@ OPENED, RESOLVED = incident(HOSTILE, 60 * 90, 60 * 100, metrics=BLAME, labels={H
 
 
 @pytest.fixture
-def board():
-    board, values, verdicts = Board(), np.full((100, 2), 0.5), np.full(100, Verdict.NORMAL)
+def cache():
+    cache, values, verdicts = StatusCache(), np.full((100, 2), 0.5), np.full(100, Verdict.NORMAL)
     verdicts[:10], verdicts[20:30] = Verdict.WARMING, Verdict.MAINTENANCE
     values[50, 0], verdicts[50] = 1.25, Verdict.RAISED
     values[90:, 0], verdicts[90:] = 7, Verdict.INCIDENT
-    board.record([trace([HOSTILE], range(100), values, (HOSTILE, "memory"), verdicts)])
+    cache.record([trace([HOSTILE], range(100), values, (HOSTILE, "memory"), verdicts)])
     crowd = [status(f"web-{n}", n / 20_000) for n in range(9_999)]
-    board.survey([status(HOSTILE, 7, "incident", labels={HOSTILE: HOSTILE}), *crowd])
-    board.note([OPENED])
-    board.health = Health(None, rejected={HOSTILE: 1})
-    return board
+    cache.set_hosts([status(HOSTILE, 7, "incident", labels={HOSTILE: HOSTILE}), *crowd])
+    cache.note([OPENED])
+    cache.health = Health(None, rejected={HOSTILE: 1})
+    return cache
 
 
 @pytest.fixture
-def api(board):
-    with served(board) as client:
+def api(cache):
+    with served(cache) as client:
         yield client
 
 
@@ -52,13 +52,13 @@ def test_names_stay_text_and_nothing_comes_from_elsewhere(page, api):
     assert all(url.startswith(api.url) for url in fetched)
 
 
-def test_ten_thousand_hosts_are_searched_and_the_page_follows_the_daemon(page, board):
-    with served(board) as api:
+def test_ten_thousand_hosts_are_searched_and_the_page_follows_the_daemon(page, cache):
+    with served(cache) as api:
         page.goto(api.url)
         expect(page.locator(".tile").nth(1)).to_contain_text("10,000")
         expect(page.locator(".host-row")).to_have_count(12)
-        board.note([RESOLVED])
-        board.health = Health("the broker is away")
+        cache.note([RESOLVED])
+        cache.health = Health("the broker is away")
         expect(page.locator(".incident-row")).to_contain_text("recovered")
         expect(page.locator(".notices")).to_contain_text("the broker is away")
         page.get_by_role("searchbox").press_sequentially("web-4321")
@@ -97,8 +97,8 @@ def test_any_moment_says_why_it_did_not_page(page, api):
     assert float(page.get_by_role("slider").get_attribute("min")) == pytest.approx(START + 60 * 39, abs=60)
 
 
-def test_a_trend_is_not_explained_by_its_score(page, api, board):
-    board.note(incident(HOSTILE, 60 * 40, 60 * 45, kind="trend", id="leak"))
+def test_a_trend_is_not_explained_by_its_score(page, api, cache):
+    cache.note(incident(HOSTILE, 60 * 40, 60 * 45, kind="trend", id="leak"))
     page.goto(f"{api.url}/?incident=leak")
     expect(page.locator(".verdict")).to_contain_text("Part of a trend")
 
@@ -116,8 +116,8 @@ def test_each_button_sends_its_command_once_confirmed(page, api):
     assert window == Maintenance(only, window.start, window.start + 1800)
 
 
-def test_a_fleet_incident_leads_to_its_hosts_and_an_unknown_one_says_so(page, api, board):
-    board.note(incident(None, 0, kind="fleet", id="fleet"))
+def test_a_fleet_incident_leads_to_its_hosts_and_an_unknown_one_says_so(page, api, cache):
+    cache.note(incident(None, 0, kind="fleet", id="fleet"))
     page.goto(api.url)
     expect(page.locator(".spotlight h3")).to_have_text(f"{HOSTILE} on {HOSTILE}")
     page.get_by_role("link", name="Inspect").click()
@@ -128,9 +128,9 @@ def test_a_fleet_incident_leads_to_its_hosts_and_an_unknown_one_says_so(page, ap
 
 
 def test_a_fleet_that_is_warming_up_does_not_read_as_healthy(page):
-    board = Board()
-    board.survey([status("web-1", np.nan, "warming", warm_up=0.4)])
-    with served(board) as api:
+    cache = StatusCache()
+    cache.set_hosts([status("web-1", np.nan, "warming", warm_up=0.4)])
+    with served(cache) as api:
         page.goto(api.url)
         expect(page.locator(".tile").first).to_contain_text("No host can page yet")
         expect(page.locator(".host-row")).to_contain_text("warming up 40%")
@@ -148,10 +148,10 @@ def test_it_fits_a_phone_in_both_schemes(page, api, scheme):
     assert (red < 128) == (scheme == "dark")
 
 
-def test_the_browser_asks_for_the_token_once(browser, board, monkeypatch):
+def test_the_browser_asks_for_the_token_once(browser, cache, monkeypatch):
     monkeypatch.setenv("TOKEN", "sesame")
     known = {"username": "me", "password": "sesame"}
-    with served(board, token={"env": "TOKEN"}) as api, browser.new_context(http_credentials=known) as context:
+    with served(cache, token={"env": "TOKEN"}) as api, browser.new_context(http_credentials=known) as context:
         page = context.new_page()
         page.goto(f"{api.url}/?incident={OPENED.id}")
         expect(page.locator("h1")).to_have_text(HOSTILE)

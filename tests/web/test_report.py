@@ -5,8 +5,8 @@ from playwright.sync_api import expect
 
 from monitor.config import Config
 from monitor.demo import Fault, Simulation
+from monitor.engine.pipeline import Engine
 from monitor.engine.results import Result
-from monitor.engine.whole import Engine
 from monitor.samples import Samples
 from monitor.web.report import Report
 from tests.web.support import HOSTILE, trace
@@ -45,7 +45,7 @@ def test_a_month_of_a_hundred_hosts_is_under_20_mb_and_keeps_a_lone_spike(page, 
         if day == 3:
             values[700 * 100 + 7, 1] = 4321
         parts, low, high = (rng.random(values.shape) for _ in range(3))
-        noisy = replace(noisy, detectors=("a", "b", "c"), parts=parts, low=low, high=high)
+        noisy = replace(noisy, detectors=("a", "b", "c"), detector_scores=parts, low=low, high=high)
         report.add(Samples.of([]), Result(traces=[noisy]))
     report.write(path)
     assert path.stat().st_size < 20e6

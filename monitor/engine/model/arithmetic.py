@@ -3,7 +3,7 @@
 from typing import Any
 
 from detectors.jit import kernel
-from monitor.engine.model.memory import MINUTE
+from monitor.engine.model.state import MINUTE
 
 
 @kernel(inner=True, inline=True)

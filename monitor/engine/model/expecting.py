@@ -8,7 +8,7 @@ from detectors.jit import kernel
 from monitor.engine.features import transformed, untransformed
 from monitor.engine.model.arithmetic import clamp
 from monitor.engine.model.habits import SETTLED
-from monitor.engine.model.memory import QUARTER, TREND, Sheet
+from monitor.engine.model.state import QUARTER, TREND, ScoreBuffer
 
 SENTINEL = 1e15  # agents send such numbers for "unknown"
 
@@ -25,9 +25,9 @@ def least_scale(metric: Any, rule: Any, tuning: Any) -> float:
 
 
 @kernel(inner=True, inline=True)
-def read(metric: Any, rule: Any, tuning: Any, reading: Any, sheet: Sheet, row: int, j: int, warm: bool) -> None:
+def read(metric: Any, rule: Any, tuning: Any, reading: Any, buffer: ScoreBuffer, row: int, j: int, warm: bool) -> None:
     """Fill in the reading's value and scales."""
-    value, phase = transformed(sheet.value[row, j], rule.transform), sheet.local[row] % QUARTER / QUARTER - 0.5
+    value, phase = transformed(buffer.value[row, j], rule.transform), buffer.local[row] % QUARTER / QUARTER - 0.5
     if not metric.seen and not np.isnan(value):
         metric.level = metric.previous = metric.centre = value
         metric.floor = metric.ceiling = metric.next_floor = metric.next_ceiling = value
@@ -42,7 +42,7 @@ def read(metric: Any, rule: Any, tuning: Any, reading: Any, sheet: Sheet, row: i
         wider * (metric.down.size + least),
     )
     reading.span = wider * max(span + tuning.span_of_level * abs(metric.centre), least)
-    after_gap = sheet.time[row] - metric.last_time > max(10 * sheet.interval[row], QUARTER)
+    after_gap = buffer.time[row] - metric.last_time > max(10 * buffer.interval[row], QUARTER)
     if after_gap and not metric.lanes and not np.isnan(reading.value):
         metric.level, metric.previous, metric.usual_level, metric.drift = value, value, reading.usual, 0.0
         if metric.seen and not metric.days:  # with no habit, nothing says where it should have got to
@@ -99,11 +99,11 @@ def expect(metric: Any, rule: Any, tuning: Any, reading: Any, time: float) -> No
 
 
 @kernel(inner=True, inline=True)
-def report(metric: Any, rule: Any, reading: Any, sheet: Sheet, row: int, j: int) -> None:
+def report(metric: Any, rule: Any, reading: Any, buffer: ScoreBuffer, row: int, j: int) -> None:
     """The usual range in the user's units, within what the metric can be."""
     lowest = 0.0 if metric.floor >= 0 else -np.inf
     highest = 100.0 if rule.percent and untransformed(metric.ceiling, rule.transform) <= 100 else np.inf
     known = 1.0 if metric.seen else np.nan
-    sheet.low[row, j] = known * clamp(untransformed(reading.low, rule.transform), lowest, highest)
-    sheet.expected[row, j] = known * clamp(untransformed(reading.middle, rule.transform), lowest, highest)
-    sheet.high[row, j] = known * clamp(untransformed(reading.high, rule.transform), lowest, highest)
+    buffer.low[row, j] = known * clamp(untransformed(reading.low, rule.transform), lowest, highest)
+    buffer.expected[row, j] = known * clamp(untransformed(reading.middle, rule.transform), lowest, highest)
+    buffer.high[row, j] = known * clamp(untransformed(reading.high, rule.transform), lowest, highest)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detectors.jit import kernel
-from monitor.engine.model.memory import QUARTERS_A_DAY, QUARTERS_KEPT, Bench, Memory, Singles
+from monitor.engine.model.state import QUARTERS_A_DAY, QUARTERS_KEPT, ModelState, Singles, Workspace
 from monitor.samples import Floats
 
 LEAST, MOST, MEAN = range(3)
@@ -44,16 +44,16 @@ def strike(ring: Singles, quarters: NDArray[np.int16], first: int, last: int) ->
 
 
 @kernel(inner=True)
-def turn(memory: Memory, bench: Bench, slot: int, quarter: int) -> None:
+def turn(model: ModelState, work: Workspace, slot: int, quarter: int) -> None:
     """Move a host on to another quarter."""
-    host, metrics, quarters = memory.hosts[slot], memory.metrics[slot], memory.quarters[slot]
+    host, metrics, quarters = model.hosts[slot], model.metrics[slot], model.quarters[slot]
     if host.quarter:
         for j in range(len(metrics)):
-            _store(metrics[j], memory.habits[slot, j], quarters, host.quarter)
+            _store(metrics[j], model.habits[slot, j], quarters, host.quarter)
         quarters[host.quarter % QUARTERS_KEPT] = host.quarter // QUARTERS_KEPT
     host.quarter = quarter
     for j in range(len(metrics)):
-        _recall(metrics[j], memory.habits[slot, j], quarters, quarter, bench.days)
+        _recall(metrics[j], model.habits[slot, j], quarters, quarter, work.days)
 
 
 @kernel(inner=True)

@@ -5,23 +5,23 @@ from typing import Any
 import numpy as np
 
 from detectors.jit import kernel
-from monitor.engine.model import habits, views
+from monitor.engine.model import detectors, habits
 from monitor.engine.model.arithmetic import clamp, fold, pace
 from monitor.engine.model.expecting import least_scale
-from monitor.engine.model.memory import ANOMALIES, DAY, HOUR, TREND, Bench, Memory
+from monitor.engine.model.state import ANOMALIES, DAY, HOUR, TREND, ModelState, Workspace
 
 SETTLING = 5 * DAY  # by then most of the last seven days show a change
 BLOCK_ROWS = 12  # a block lasts an hour, or less on a young host, and has at least so many rows
 
 
 @kernel(inner=True, inline=True)
-def learn(memory: Memory, bench: Bench, slot: int, time: float, interval: float, troubled: bool) -> None:
-    tuning, host, metrics = bench.settings[0], memory.hosts[slot], memory.metrics[slot]
+def learn(model: ModelState, work: Workspace, slot: int, time: float, interval: float, troubled: bool) -> None:
+    tuning, host, metrics = work.settings[0], model.hosts[slot], model.metrics[slot]
     speed, raised, overdue = pace(interval), host.score > tuning.threshold, 0
     for lane in range(TREND):
-        overdue |= (time - memory.incidents[slot, lane].started > tuning.accept_after) << lane
+        overdue |= (time - model.incidents[slot, lane].started > tuning.accept_after) << lane
     for j in range(len(metrics)):
-        metric, reading = metrics[j], bench.readings[j]
+        metric, reading = metrics[j], work.readings[j]
         if np.isnan(reading.value):
             continue
         metric.seen, metric.last_time = metric.seen + 1, time
@@ -35,7 +35,7 @@ def learn(memory: Memory, bench: Bench, slot: int, time: float, interval: float,
     if host.frozen:
         return
     if not raised and (troubled or not host.raised_since):
-        views.learn(memory, bench, slot, speed, troubled)
+        detectors.learn(model, work, slot, speed, troubled)
     if not host.seen:
         host.first_time = host.block_time = time
     host.seen, host.block_rows = host.seen + 1, host.block_rows + 1
@@ -44,8 +44,8 @@ def learn(memory: Memory, bench: Bench, slot: int, time: float, interval: float,
     )
     if long_enough and (troubled or not host.raised_since):  # a fault that has yet to page must not be taken in
         for j in range(len(metrics)):
-            _end_block(metrics[j], bench.rules[j], tuning, tuning.span_down * host.block_rows * speed)
-        views.end_block(memory, bench, slot, troubled)
+            _end_block(metrics[j], work.rules[j], tuning, tuning.span_down * host.block_rows * speed)
+        detectors.end_block(model, work, slot, troubled)
         host.block_time, host.block_rows = time, 0
 
 

@@ -7,20 +7,20 @@ import numpy as np
 from detectors.jit import kernel
 from monitor.engine.model import expecting
 from monitor.engine.model.arithmetic import clamp, pace
-from monitor.engine.model.memory import DRIFT, JUMP, RECORD, Bench, Records, Sheet
+from monitor.engine.model.state import DRIFT, JUMP, RECORD, Records, ScoreBuffer, Workspace
 
 
 @kernel(inner=True)
-def observe(metrics: Records, bench: Bench, sheet: Sheet, row: int, warm: bool) -> None:
-    """Fill in the readings, the point, the steps, and the three views that take each metric by itself."""
-    tuning, width, speed = bench.settings[0], len(metrics), pace(sheet.interval[row])
+def observe(metrics: Records, work: Workspace, buffer: ScoreBuffer, row: int, warm: bool) -> None:
+    """Fill in the readings, the point, the steps, and the three detectors that take each metric by itself."""
+    tuning, width, speed = work.settings[0], len(metrics), pace(buffer.interval[row])
     jumps, drifts, records = 0.0, 0.0, 0.0
     for j in range(width):
-        metric, rule, reading = metrics[j], bench.rules[j], bench.readings[j]
-        expecting.read(metric, rule, tuning, reading, sheet, row, j, warm)
-        expecting.expect(metric, rule, tuning, reading, sheet.time[row])
-        expecting.report(metric, rule, reading, sheet, row, j)
-        reading.outside = reading.energy = sheet.share[row, j] = bench.steps[j] = 0.0
+        metric, rule, reading = metrics[j], work.rules[j], work.readings[j]
+        expecting.read(metric, rule, tuning, reading, buffer, row, j, warm)
+        expecting.expect(metric, rule, tuning, reading, buffer.time[row])
+        expecting.report(metric, rule, reading, buffer, row, j)
+        reading.outside = reading.energy = buffer.share[row, j] = work.steps[j] = 0.0
         counts = not warm or 2 * metric.seen >= tuning.warm_up  # a metric that comes later has its own warm-up
         if not np.isnan(reading.value):
             value = clamp(
@@ -32,17 +32,17 @@ def observe(metrics: Records, bench: Bench, sheet: Sheet, row: int, warm: bool) 
             if counts:
                 jumps, drifts, reading.energy = jumps + jump**2, drifts + drift**2, jump**2 + drift**2
                 records += _record(metric, rule, tuning, reading, value)
-                bench.steps[j] = step
-                reading.outside = _outside(rule, tuning, reading, abs(sheet.value[row, j] - sheet.expected[row, j]))
-                sheet.share[row, j] = _blame(metric, tuning, reading)
+                work.steps[j] = step
+                reading.outside = _outside(rule, tuning, reading, abs(buffer.value[row, j] - buffer.expected[row, j]))
+                buffer.share[row, j] = _blame(metric, tuning, reading)
         if tuning.textbook:
-            bench.point[j] = counts * (metric.previous - metric.floor) / reading.span
+            work.point[j] = counts * (metric.previous - metric.floor) / reading.span
         else:
-            bench.point[j] = counts * tuning.point_level * (metric.previous - metric.centre) / reading.span
-            bench.point[width + j] = counts * tuning.point_unrest * metric.unrest
+            work.point[j] = counts * tuning.point_level * (metric.previous - metric.centre) / reading.span
+            work.point[width + j] = counts * tuning.point_unrest * metric.unrest
     if not tuning.textbook:
-        bench.views[JUMP], bench.views[DRIFT] = np.sqrt(jumps), np.sqrt(drifts)
-        bench.views[RECORD] = np.sqrt(records) / width**tuning.record_breadth
+        work.detectors[JUMP], work.detectors[DRIFT] = np.sqrt(jumps), np.sqrt(drifts)
+        work.detectors[RECORD] = np.sqrt(records) / width**tuning.record_breadth
 
 
 @kernel(inner=True, inline=True)

@@ -8,7 +8,7 @@ from monitor.engine.features import untransformed
 from monitor.engine.model.habits import MEAN, WEEK, past
 from monitor.engine.model.incidents import saturated
 from monitor.engine.model.learning import SETTLING
-from monitor.engine.model.memory import (
+from monitor.engine.model.state import (
     DAY,
     HOUR,
     OPENED,
@@ -17,10 +17,10 @@ from monitor.engine.model.memory import (
     RECOVERED,
     TREND,
     UPDATED,
-    Bench,
-    Memory,
-    Sheet,
+    ModelState,
+    ScoreBuffer,
     Singles,
+    Workspace,
 )
 
 # Quarters to fit, and how far back lie the quarters to subtract from them. A short fit needs its daily cycle removed.
@@ -55,13 +55,13 @@ def _highest(ring: Singles, quarters: NDArray[np.int16], last: int) -> float:
 
 
 @kernel(inner=True)
-def look(memory: Memory, bench: Bench, slot: int, sheet: Sheet, row: int, last: int) -> None:
+def look(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, row: int, last: int) -> None:
     """Open, worsen or end the host's trend. `last` is the latest quarter on record."""
-    incident, quarters, time = memory.incidents[slot, TREND], memory.quarters[slot], sheet.time[row]
-    for j in range(len(bench.rules)):
-        metric, rule, ring = memory.metrics[slot, j], bench.rules[j], memory.habits[slot, j]
+    incident, quarters, time = model.incidents[slot, TREND], model.quarters[slot], buffer.time[row]
+    for j in range(len(work.rules)):
+        metric, rule, ring = model.metrics[slot, j], work.rules[j], model.habits[slot, j]
         now, member = past(ring, quarters, last, MEAN), metric.lanes >> TREND
-        if not rule.up or np.isnan(bench.readings[j].value) or np.isnan(now) or (incident.open and not member):
+        if not rule.up or np.isnan(work.readings[j].value) or np.isnan(now) or (incident.open and not member):
             continue
         value, noise = untransformed(now, rule.transform), metric.up.size + metric.down.size
         gain = now - past(ring, quarters, last - QUARTERS_A_DAY, MEAN)
@@ -87,7 +87,7 @@ def look(memory: Memory, bench: Bench, slot: int, sheet: Sheet, row: int, last: 
         if slope or full or (gain > 0 and value >= metric.highest):
             incident.last_raised = time
         if slope:
-            incident.seconds_left = max(100 - sheet.value[row, j], 0.0) / slope
+            incident.seconds_left = max(100 - buffer.value[row, j], 0.0) / slope
         if rule.percent and not incident.critical and (full or 0 < incident.seconds_left < URGENT):
             incident.critical, incident.notice = True, incident.notice or UPDATED
         if value < (incident.origin + metric.highest) / 2:

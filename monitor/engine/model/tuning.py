@@ -33,7 +33,7 @@ class Tuning(NamedTuple):
     record_breadth: float = 0.55  # among many metrics, some record falls every day
     blame_span: float = 2.0
 
-    # Scoring. The tuples are in the order of memory.DETECTORS.
+    # Scoring. The tuples are in the order of state.DETECTORS.
     least_distance: float = 0.1
     least_step: float = 0.022
     lof_power: float = 0.25
@@ -54,8 +54,8 @@ class Tuning(NamedTuple):
     stride: float = 10.0  # normal samples for each that enters a full window
     tail_up: float = 0.05
     tail_down: float = 0.006
-    view_up: float = 0.013
-    view_down: float = 0.005
+    detector_up: float = 0.013
+    detector_down: float = 0.005
     span_up: float = 0.7
     span_down: float = 0.0001  # for each sample of the block
     record_down: float = 0.0005

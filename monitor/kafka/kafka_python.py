@@ -8,13 +8,13 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import kafka
-from kafka import OffsetAndMetadata, TopicPartition, errors
+from kafka import OffsetAndMetadata, errors
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.net.compat import KafkaNetClient
 
 from monitor.config.kafka import Kafka
 from monitor.kafka import base
-from monitor.kafka.base import Batch, Denied, KafkaError, Mark, Stream
+from monitor.kafka.base import Batch, CommittedOffset, Denied, KafkaError, TopicPartition
 
 if TYPE_CHECKING:
     from monitor.kafka.cluster import Cluster
@@ -98,8 +98,8 @@ def connect(kind: Callable[..., Any], config: Kafka, timeout: float = 10, **opti
         raise (Denied if refused else KafkaError)(message) from error
 
 
-def _offsets(marks: Mapping[Stream, Mark]) -> dict[Any, Any]:
-    return {TopicPartition(*stream): OffsetAndMetadata(*mark, -1) for stream, mark in marks.items()}
+def _offsets(commits: Mapping[TopicPartition, CommittedOffset]) -> dict[Any, Any]:
+    return {kafka.TopicPartition(*tp): OffsetAndMetadata(*committed, -1) for tp, committed in commits.items()}
 
 
 class _Whole(RangePartitionAssignor):  # type: ignore[misc]
@@ -114,7 +114,7 @@ class _Whole(RangePartitionAssignor):  # type: ignore[misc]
 
 
 class Consumer(base.Consumer):
-    def __init__(self, cluster: "Cluster", group: str | None, whole: bool) -> None:
+    def __init__(self, cluster: Cluster, group: str | None, whole: bool) -> None:
         super().__init__(cluster)
         self._grouped = group is not None
         self._membership: object = None
@@ -137,8 +137,8 @@ class Consumer(base.Consumer):
         )
 
     @translated()
-    def commit(self, marks: Mapping[Stream, Mark]) -> None:
-        self._client.commit(_offsets(marks))
+    def commit(self, commits: Mapping[TopicPartition, CommittedOffset]) -> None:
+        self._client.commit(_offsets(commits))
 
     def membership(self) -> object:
         return self._membership
@@ -166,18 +166,18 @@ class Consumer(base.Consumer):
 
         self._client.subscribe(list(topics), listener=Listener())
         # The group's leader deals out only the partitions that it knows of, and this makes it learn them first.
-        self._client.beginning_offsets([TopicPartition(*stream) for stream in self.cluster.streams(topics)])
+        self._client.beginning_offsets([kafka.TopicPartition(*tp) for tp in self.cluster.partitions(topics)])
 
     @translated()
-    def _committed(self, streams: Sequence[Stream]) -> dict[Stream, Mark | None]:
-        found = {s: self._client.committed(TopicPartition(*s), True, base.PATIENCE * 1000) for s in streams}
-        return {stream: at and Mark.read(at.offset, at.metadata) for stream, at in found.items()}
+    def _committed(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, CommittedOffset | None]:
+        found = {s: self._client.committed(kafka.TopicPartition(*s), True, base.PATIENCE * 1000) for s in partitions}
+        return {tp: at and CommittedOffset.read(at.offset, at.metadata) for tp, at in found.items()}
 
-    def _start(self, offsets: Mapping[Stream, int]) -> None:
+    def _start(self, offsets: Mapping[TopicPartition, int]) -> None:
         if not self._grouped:
-            self._client.assign([TopicPartition(*stream) for stream in offsets])
-        for stream, offset in offsets.items():
-            self._client.seek(TopicPartition(*stream), offset)
+            self._client.assign([kafka.TopicPartition(*tp) for tp in offsets])
+        for tp, offset in offsets.items():
+            self._client.seek(kafka.TopicPartition(*tp), offset)
         self._pause(set(), set(offsets))
 
     @translated()
@@ -194,12 +194,12 @@ class Consumer(base.Consumer):
         ]
 
     @translated()
-    def _position(self, stream: Stream) -> int:
-        return self._client.position(TopicPartition(*stream), timeout_ms=0) or 0
+    def _position(self, tp: TopicPartition) -> int:
+        return self._client.position(kafka.TopicPartition(*tp), timeout_ms=0) or 0
 
-    def _pause(self, pause: set[Stream], resume: set[Stream]) -> None:
-        self._client.pause(*(TopicPartition(*stream) for stream in pause))
-        self._client.resume(*(TopicPartition(*stream) for stream in resume))
+    def _pause(self, pause: set[TopicPartition], resume: set[TopicPartition]) -> None:
+        self._client.pause(*(kafka.TopicPartition(*tp) for tp in pause))
+        self._client.resume(*(kafka.TopicPartition(*tp) for tp in resume))
 
 
 class Producer(base.Producer):
@@ -256,10 +256,10 @@ class Producer(base.Producer):
         self._client.begin_transaction()
 
     @translated()
-    def commit(self, marks: Mapping[Stream, Mark], consumer: base.Consumer) -> None:
+    def commit(self, commits: Mapping[TopicPartition, CommittedOffset], consumer: base.Consumer) -> None:
         self.flush()
         try:
-            self._client.send_offsets_to_transaction(_offsets(marks), consumer.membership())
+            self._client.send_offsets_to_transaction(_offsets(commits), consumer.membership())
         except errors.CommitFailedError:
             self._client.abort_transaction()  # the broker has just answered, and readers need not wait for the timeout
             raise

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detectors.jit import kernel
-from monitor.engine.parcel import Parcel
+from monitor.engine.batch import SampleBatch
 from monitor.samples import Floats, Rows, Samples
 
 STEP = 60.0  # the clock follows one sample this far; to go further it needs three in a row
@@ -32,7 +32,7 @@ def _follow(clocks: NDArray[Any], time: Floats, ticks: Floats, before: Rows) -> 
     return count
 
 
-class Router:
+class StreamClock:
     """Puts the clock's ticks between samples. It has nothing worth saving: a new one picks up anywhere."""
 
     def __init__(self, feed: int = 0) -> None:
@@ -40,17 +40,17 @@ class Router:
         self._clock = np.zeros(1, _CLOCK)
 
     @property
-    def clock(self) -> float:
+    def now(self) -> float:
         """Unix seconds; 0 until the stream has begun."""
         return float(self._clock["now"][0])
 
-    def route(self, samples: Samples) -> Parcel:
+    def batch(self, samples: Samples) -> SampleBatch:
         ticks, before = np.empty(len(samples)), np.empty(len(samples), np.int64)
         count = _follow(self._clock, np.ascontiguousarray(samples.time), ticks, before)
-        return Parcel(samples, ticks[:count], before[:count], self._feed)
+        return SampleBatch(samples, ticks[:count], before[:count], self._feed)
 
-    def advance(self, time: float) -> Parcel:
+    def advance(self, time: float) -> SampleBatch:
         """Follow another feed's clock while this one is idle, so that its last host can be missed too."""
-        ticks = np.array([time] if time > self.clock else [], np.float64)
-        self._clock["now"] = max(time, self.clock)
-        return Parcel(Samples.of([]), ticks, np.zeros(len(ticks), np.int64), self._feed)
+        ticks = np.array([time] if time > self.now else [], np.float64)
+        self._clock["now"] = max(time, self.now)
+        return SampleBatch(Samples.of([]), ticks, np.zeros(len(ticks), np.int64), self._feed)

@@ -12,15 +12,15 @@ import msgspec
 from monitor import snapshot
 from monitor.commands import Command
 from monitor.daemon.delivery import Record
-from monitor.daemon.stage import Shared
-from monitor.daemon.vault import Label, Vault
-from monitor.daemon.wire import UNREADABLE, Report, read_work
-from monitor.engine.parcel import Parcel, partition_of
+from monitor.daemon.snapshots import Label, SnapshotStore
+from monitor.daemon.stages.base import Shared
+from monitor.daemon.wire import UNREADABLE, EventBatch, read_work
+from monitor.engine.batch import SampleBatch, partition_of
 from monitor.engine.results import Result, Trace
 from monitor.engine.scorer import Scorer
 from monitor.events import Event, moment
-from monitor.kafka import Batch, Mark, Producer
-from monitor.kafka.topics import Names
+from monitor.kafka import Batch, CommittedOffset, Producer
+from monitor.kafka.topics import KafkaNames
 
 log = logging.getLogger(__name__)
 
@@ -29,24 +29,26 @@ EVENTS_PER_RECORD = 50
 SAMPLES_PER_SNAPSHOT, SAMPLES_PER_HOST = 100_000, 1000
 
 
-class Share:
-    def __init__(self, shared: Shared, partition: int, partitions: int, mark: Mark | None, end: int) -> None:
+class PartitionState:
+    def __init__(
+        self, shared: Shared, partition: int, partitions: int, committed: CommittedOffset | None, end: int
+    ) -> None:
         """Loads the newest snapshot. Reading from `position` then completes the recovery."""
         self._shared, self._partition = shared, partition
-        self._names = Names(shared.config.kafka)
-        self._vault = Vault(shared.config.kafka, self._names.state_of(partition))
-        self.mark = mark  # as committed
+        self._names = KafkaNames(shared.config.kafka)
+        self._snapshots = SnapshotStore(shared.config.kafka, self._names.state_of(partition))
+        self.committed = committed  # as committed
         self.events: list[Event] = []  # these two are not committed yet
         self.scores: list[Record] = []
         self._population: int | None = None
         self.unsaved_since: float | None = None  # the wall clock
         self._unsaved = 0
 
-        self._incidents: list[Event] | None = self._vault.incidents()
-        label = self._load(mark)
-        self._vault.keep(label)
+        self._incidents: list[Event] | None = self._snapshots.incidents()
+        label = self._load(committed)
+        self._snapshots.keep(label)
         self.position = label.offset if label else 0
-        self._heard_until = min(mark.offset if mark else self.position, end)
+        self._heard_until = min(committed.offset if committed else self.position, end)
         self._plan_snapshot(label.milliseconds / 1000 if label else time.time())
         self.seeded = bool(shared.seed and not label and not self._heard_until)
         if shared.seed and self.seeded:
@@ -99,29 +101,29 @@ class Share:
     def output(self) -> Iterator[Record]:
         population = self.scorer.population
         for start in range(0, len(self.events) or int(population != self._population), EVENTS_PER_RECORD):
-            report = Report(self._partition, population, self.events[start : start + EVENTS_PER_RECORD])
-            yield Record(self._names.events, msgspec.json.encode(report), partition=0)
+            event_batch = EventBatch(self._partition, population, self.events[start : start + EVENTS_PER_RECORD])
+            yield Record(self._names.events, msgspec.json.encode(event_batch), partition=0)
         yield from self.scores
 
-    def memory(self) -> Iterator[Record]:
-        return self._vault.remember(self.events)
+    def open_incidents(self) -> Iterator[Record]:
+        return self._snapshots.remember(self.events)
 
-    def committed(self, mark: Mark) -> None:
-        self.mark, self.events, self.scores, self._population = mark, [], [], self.scorer.population
+    def on_commit(self, committed: CommittedOffset) -> None:
+        self.committed, self.events, self.scores, self._population = committed, [], [], self.scorer.population
 
     def save(self, producer: Producer) -> None:
         """Only with nothing left to commit."""
-        self._shared.metrics.snapshot_bytes.inc(self._vault.write(producer, self.position, self.scorer.save()))
+        self._shared.metrics.snapshot_bytes.inc(self._snapshots.write(producer, self.position, self.scorer.save()))
         self.unsaved_since, self._unsaved, self.seeded = None, 0, False
         self._plan_snapshot(time.time())
 
     def _plan_snapshot(self, last: float) -> None:
         self._snapshot_at = last + self._shared.config.kafka.snapshot_interval * random.uniform(0.75, 1.25)
 
-    def _load(self, mark: Mark | None) -> Label | None:
+    def _load(self, committed: CommittedOffset | None) -> Label | None:
         config = self._shared.config
-        for label, states in self._vault.snapshots():
-            if mark and label.offset > mark.offset:
+        for label, states in self._snapshots.snapshots():
+            if committed and label.offset > committed.offset:
                 continue
             self.scorer = Scorer(config, config.kafka.hosts_per_partition)
             try:
@@ -150,19 +152,21 @@ class Share:
             log.warning("partition %d: the configuration has changed, which reset %s", self._partition, part)
 
     def _run(self, records: list[tuple[bytes | None, bytes]]) -> Iterator[tuple[int, Result]]:
-        """Each step's number of samples and result. Neighbouring parcels of one feed are scored together."""
-        for feed, run in groupby(self._decode(records), lambda each: each.feed if isinstance(each, Parcel) else None):
+        """Each step's number of samples and result. Neighbouring batches of one feed are scored together."""
+        for feed, run in groupby(
+            self._decode(records), lambda each: each.feed if isinstance(each, SampleBatch) else None
+        ):
             items = list(run)
             if feed is None:
-                yield from ((0, Result(self.scorer.apply(each))) for each in items if not isinstance(each, Parcel))
+                yield from ((0, Result(self.scorer.apply(each))) for each in items if not isinstance(each, SampleBatch))
                 continue
-            parcel = Parcel.join([each for each in items if isinstance(each, Parcel)])
-            result = self.scorer.push(parcel)
-            self._shared.board.record(result.traces)
-            self._unsaved += len(parcel.samples)
-            yield len(parcel.samples), result
+            batch = SampleBatch.join([each for each in items if isinstance(each, SampleBatch)])
+            result = self.scorer.push(batch)
+            self._shared.cache.record(result.traces)
+            self._unsaved += len(batch.samples)
+            yield len(batch.samples), result
 
-    def _decode(self, records: list[tuple[bytes | None, bytes]]) -> Iterator[Parcel | Command]:
+    def _decode(self, records: list[tuple[bytes | None, bytes]]) -> Iterator[SampleBatch | Command]:
         for key, value in records:
             try:
                 yield read_work(key, value)
@@ -173,7 +177,7 @@ class Share:
 
 def _scores(topic: str, trace: Trace) -> Iterator[Record]:
     """NaN, the score of a host that is warming up, becomes null."""
-    columns = (trace.host, trace.time, trace.score, trace.parts)
+    columns = (trace.host, trace.time, trace.score, trace.detector_scores)
     for number, at, score, parts in zip(*(column.tolist() for column in columns), strict=True):
         host = trace.hosts[number]
         row = {"timestamp": moment(at), "host": host, "score": score, **dict(zip(trace.detectors, parts, strict=True))}

@@ -1,4 +1,4 @@
-"""The plain arrays that the model's kernels work on. Each has a slot for every host of a shelf."""
+"""The plain arrays that the model's kernels work on. Each has a slot for every host of a model group."""
 
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ SATURATED = 95.0  # percent
 
 DETECTORS = ("lof", "autoencoder", "jump", "drift", "correlation", "record")
 LOF, AUTOENCODER, JUMP, DRIFT, CORRELATION, RECORD = range(6)
-VIEWS, TEXTBOOK_VIEWS = 6, 2
+BUILT_IN, TEXTBOOK_BUILT_IN = 6, 2
 LANES, TREND = 3, 2  # a host can have two anomalies open at once, and in the last lane a trend
 ANOMALIES = (1 << TREND) - 1
 NOTHING, OPENED, UPDATED, RECOVERED, NEW_NORMAL, MUTED = range(6)
@@ -34,7 +34,7 @@ def _record(**fields: Any) -> np.dtype[Any]:
 
 # How far out something gets: the `peak` of the current block of samples, and a `size` that follows those peaks.
 TAIL = _record(size="f8", peak="f8")
-VIEW = _record(mean="f8", recent="f8", tail=TAIL)
+DETECTOR = _record(mean="f8", recent="f8", tail=TAIL)
 HOST = _record(
     rows="i8",
     seen="i8",  # the rows outside maintenance
@@ -128,11 +128,11 @@ SETTINGS = _record(
 )
 
 
-class Memory(NamedTuple):
+class ModelState(NamedTuple):
     hosts: Records
     metrics: Records
     incidents: Records
-    views: Records
+    detectors: Records
     habits: Singles  # (slots, metrics, quarters, 3): the least, most and mean value in each quarter of three weeks
     quarters: NDArray[np.int16]  # (slots, quarters): in which lap of that ring each place was last written
     windows: lof.Windows
@@ -140,18 +140,18 @@ class Memory(NamedTuple):
     steps: gaussian.Gaussians
 
 
-def allocate(slots: int, width: int, views: int, detectors: Detectors, settings: Any) -> Memory:
+def allocate(slots: int, width: int, detectors: int, config: Detectors, settings: Any) -> ModelState:
     """A point has a level and an unrest for each metric or, by the textbook, only its scaled value."""
-    dims, window = width if settings["textbook"] else 2 * width, detectors.lof
-    return Memory(
+    dims, window = width if settings["textbook"] else 2 * width, config.lof
+    return ModelState(
         np.zeros(slots, HOST),
         np.zeros((slots, width), METRIC),
         np.zeros((slots, LANES), INCIDENT),
-        np.zeros((slots, views), VIEW),
+        np.zeros((slots, detectors), DETECTOR),
         np.zeros((slots, width, QUARTERS_KEPT, 3), np.float32),
         np.zeros((slots, QUARTERS_KEPT), np.int16),
         lof.allocate(slots, window.window, dims, window.neighbours, window.index, settings["least_distance"], spare=1),
-        autoencoder.allocate(slots, dims, detectors.autoencoder.hidden),
+        autoencoder.allocate(slots, dims, config.autoencoder.hidden),
         gaussian.allocate(slots, width, full=True),
     )
 
@@ -163,8 +163,8 @@ def settings_of(detection: Detection, tuning: Tuning) -> Records:
     return np.array([(*tuning, *own, detection.textbook.lof, detection.textbook.error)], SETTINGS)
 
 
-class Bench(NamedTuple):
-    """What a shelf's hosts share: their rules, and room to work in."""
+class Workspace(NamedTuple):
+    """What a model group's hosts share: their rules, and room to work in."""
 
     settings: Records
     rules: Records
@@ -174,17 +174,19 @@ class Bench(NamedTuple):
     echo: Singles
     steps: Floats
     whitened: Floats
-    views: Floats
+    detectors: Floats
     days: Floats
 
 
-def bench_for(settings: Records, rules: Records, calibrated: tuple[bool, ...], memory: Memory) -> Bench:
-    point, echo = np.zeros((2, len(memory.windows.query)), np.float32)
-    scratch = np.zeros(len(rules)), np.zeros(len(rules)), np.zeros(memory.views.shape[1]), np.zeros((5, 8))
-    return Bench(settings, rules, np.array(calibrated, np.bool_), np.zeros(len(rules), READING), point, echo, *scratch)
+def workspace_for(settings: Records, rules: Records, calibrated: tuple[bool, ...], model: ModelState) -> Workspace:
+    point, echo = np.zeros((2, len(model.windows.query)), np.float32)
+    scratch = np.zeros(len(rules)), np.zeros(len(rules)), np.zeros(model.detectors.shape[1]), np.zeros((5, 8))
+    return Workspace(
+        settings, rules, np.array(calibrated, np.bool_), np.zeros(len(rules), READING), point, echo, *scratch
+    )
 
 
-class Sheet(NamedTuple):
+class ScoreBuffer(NamedTuple):
     """Samples in order of host and time, and the columns that scoring fills in."""
 
     time: Floats
@@ -195,7 +197,7 @@ class Sheet(NamedTuple):
     extra: Floats  # the raw scores of detectors that run outside the kernel
     verdict: NDArray[np.int8]
     score: Floats
-    parts: Floats
+    detector_scores: Floats
     expected: Floats
     low: Floats
     high: Floats

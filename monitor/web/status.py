@@ -33,7 +33,7 @@ class Health(msgspec.Struct, frozen=True):
     rejected: dict[str, int] = {}  # records and samples since it started, by reason
 
 
-class Board:
+class StatusCache:
     """Safe to share between threads. Readers hold its locks only to copy, so they never keep scoring waiting.
 
     Replace `health` and `workers` whole.
@@ -58,7 +58,7 @@ class Board:
         with self._incidents_lock:
             self._incidents.note(events)
 
-    def survey(self, hosts: Iterable[HostStatus], maintenance: Iterable[Maintenance] = ()) -> None:
+    def set_hosts(self, hosts: Iterable[HostStatus], maintenance: Iterable[Maintenance] = ()) -> None:
         """Say which hosts this worker has now. The charts of all others are dropped."""
         self.hosts, self.maintenance = {host.name: host for host in hosts}, list(dict.fromkeys(maintenance))
         with self._history_lock:

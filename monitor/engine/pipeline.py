@@ -2,9 +2,9 @@
 
 from monitor.commands import Command
 from monitor.config import Config
-from monitor.engine.fleet import Fleet
+from monitor.engine.clock import StreamClock
+from monitor.engine.incidents.fleet import Fleet
 from monitor.engine.results import Result
-from monitor.engine.router import Router
 from monitor.engine.scorer import Scorer
 from monitor.events import Event
 from monitor.samples import Samples
@@ -12,10 +12,10 @@ from monitor.samples import Samples
 
 class Engine:
     def __init__(self, config: Config) -> None:
-        self.router, self.scorer, self.fleet = Router(), Scorer(config), Fleet()
+        self.clock, self.scorer, self.fleet = StreamClock(), Scorer(config), Fleet()
 
     def push(self, samples: Samples) -> Result:
-        result = self.scorer.push(self.router.route(samples))
+        result = self.scorer.push(self.clock.batch(samples))
         result.events = self.fleet.group(result.events, self.scorer.population)
         return result
 

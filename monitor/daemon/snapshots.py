@@ -17,7 +17,7 @@ from monitor.daemon.delivery import Record
 from monitor.daemon.wire import UNREADABLE
 from monitor.engine.results import State
 from monitor.events import Event
-from monitor.kafka import Cluster, Producer, Stream
+from monitor.kafka import Cluster, Producer, TopicPartition
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +32,11 @@ class Label(NamedTuple):
         return f"snapshot/{self.offset}/{self.milliseconds}/{piece}".encode()
 
 
-def read_compacted(config: Kafka, stream: Stream) -> dict[bytes, bytes]:
+def read_compacted(config: Kafka, tp: TopicPartition) -> dict[bytes, bytes]:
     """Each key's last committed value, once every transaction that is open now has ended."""
     found: dict[bytes, bytes] = {}
     with Cluster(config) as cluster:
-        for batch in cluster.reader({stream: None}).drain(cluster.ends([stream])):
+        for batch in cluster.reader({tp: None}).drain(cluster.ends([tp])):
             for key, value in zip(batch.keys, batch.values, strict=True):
                 found.pop(key or b"", None)
                 if key and value:
@@ -44,10 +44,10 @@ def read_compacted(config: Kafka, stream: Stream) -> dict[bytes, bytes]:
     return found
 
 
-class Vault:
-    def __init__(self, config: Kafka, stream: Stream) -> None:
-        self._stream = stream
-        self._found = read_compacted(config, stream)
+class SnapshotStore:
+    def __init__(self, config: Kafka, tp: TopicPartition) -> None:
+        self._tp = tp
+        self._found = read_compacted(config, tp)
         self._keys = [key for key in self._found if key.startswith(b"snapshot/")]
         self._kept: Label | None = None
 
@@ -58,7 +58,7 @@ class Vault:
                 try:
                     found.append(events.decode(value))
                 except UNREADABLE as error:
-                    log.error("%s[%d]: skipping the damaged record %r: %s", *self._stream, key, error)
+                    log.error("%s[%d]: skipping the damaged record %r: %s", *self._tp, key, error)
         return found
 
     def snapshots(self) -> Iterator[tuple[Label, Iterator[State]]]:
@@ -76,14 +76,14 @@ class Vault:
 
     def remember(self, changes: Iterable[Event]) -> Iterator[Record]:
         """The records that bring the open incidents up to date with these events."""
-        topic, partition = self._stream
+        topic, partition = self._tp
         for name, event in {event.id: event for event in changes}.items():
             value = None if event.event == "resolved" else events.encode(event)
             yield Record(topic, value, _INCIDENT + name.encode(), partition)
 
     def write(self, producer: Producer, offset: int, states: Iterable[State]) -> int:
         """Returns the snapshot's size."""
-        topic, partition = self._stream
+        topic, partition = self._tp
         label, size, count = Label(offset, time.time_ns() // 1_000_000), 0, 0
         for piece in chain(snapshot.encode(states), [b""]):
             self._keys.append(label.key(count if piece else "end"))

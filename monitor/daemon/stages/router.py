@@ -1,4 +1,4 @@
-"""The router stage: input records in, parcels of samples out to the scorers' partitions."""
+"""The router stage: input records in, sample batches out to the scorers' partitions."""
 
 import logging
 import math
@@ -7,12 +7,12 @@ import time
 from collections.abc import Mapping
 
 from monitor.daemon.feed import QUIET, Feed
-from monitor.daemon.stage import IDLE_POLL, Shared, Stage, Survey
+from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Shared, Stage
 from monitor.daemon.wire import seal
-from monitor.engine.parcel import Parcel
+from monitor.engine.batch import SampleBatch
 from monitor.intake import Rejected
-from monitor.kafka import MAX_RECORD, Batch, Cluster, Consumer, KafkaError, Mark, Stream
-from monitor.kafka.base import at_marks
+from monitor.kafka import MAX_RECORD, Batch, Cluster, CommittedOffset, Consumer, KafkaError, TopicPartition
+from monitor.kafka.base import at_committed
 from monitor.terminal import printable
 
 log = logging.getLogger(__name__)
@@ -26,25 +26,25 @@ FOLLOW_AFTER = 10.0  # of idleness, before a keyed partition follows the others'
 COMPLAIN_EVERY = 60.0
 
 
-class Routing(Stage):
+class RouterStage(Stage):
     """After a rebalance or a lost connection it starts again from the committed offsets, keeping nothing."""
 
     def __init__(self, shared: Shared) -> None:
         super().__init__("router", shared)
-        self._feeds: dict[Stream, Feed] = {}
+        self._feeds: dict[TopicPartition, Feed] = {}
         self._complained: dict[str, float] = {}
         self._barren_since: float | None = None
 
     def connect(self, cluster: Cluster) -> Consumer:
         kafka = self.config.kafka
         self._cluster, self._producer = cluster, cluster.producer()
-        self._streams = cluster.streams(kafka.metrics_topics)
-        self._survey: Survey | None = None
+        self._inputs = cluster.partitions(kafka.metrics_topics)
+        self._group_status: GroupStatus | None = None
         self._round_at = self._busy_until = 0.0
         return cluster.member(kafka.group, kafka.metrics_topics, self._begin, whole=not kafka.keyed)
 
     def step(self, consumer: Consumer) -> None:
-        if not self._streams and consumer.settled:
+        if not self._inputs and consumer.settled:
             self._await_input()
             return
         batches = self._gather(consumer)
@@ -53,29 +53,31 @@ class Routing(Stage):
         for batch in batches:
             self.metrics.records.inc(len(batch.offsets))
             self._busy_until = time.monotonic() + self.config.input.lateness + 3 * QUIET
-            for rejected in self._feeds[batch.stream].add(batch):
+            for rejected in self._feeds[batch.topic_partition].add(batch):
                 self._bury(rejected)
-        survey, self._survey = self._survey, self.shared.survey
-        surveyed = self._survey if self._survey is not survey else None
-        if time.monotonic() < self._busy_until or (surveyed and list(surveyed.ends) != self._streams):
+        group_status, self._group_status = self._group_status, self.shared.group_status
+        fresh = self._group_status if self._group_status is not group_status else None
+        if time.monotonic() < self._busy_until or (fresh and list(fresh.ends) != self._inputs):
             self._route(consumer)
-        if surveyed and self.config.kafka.keyed:
-            self._follow(surveyed, consumer)
+        if fresh and self.config.kafka.keyed:
+            self._follow(fresh, consumer)
         self._producer.flush()
         if time.monotonic() > self._committed_at + COMMIT_EVERY:
             self.finish(consumer)
 
     def finish(self, consumer: Consumer) -> None:
-        marks = {stream: mark for feed in set(self._feeds.values()) for stream, mark in feed.marks().items()}
-        if changed := {stream: mark for stream, mark in marks.items() if mark != self._marks[stream]}:
+        commits = {
+            tp: committed for feed in set(self._feeds.values()) for tp, committed in feed.committed_offsets().items()
+        }
+        if changed := {tp: committed for tp, committed in commits.items() if committed != self._commits[tp]}:
             consumer.commit(changed)
-            self._marks |= changed
+            self._commits |= changed
         self._committed_at = time.monotonic()
 
     def trouble(self) -> str | None:
         """Records have come, but in all this time no router has found a sample in them."""
         notes = [feed.progress for feed in self._feeds.values()]
-        notes += self._survey.progress.values() if self._survey else ()
+        notes += self._group_status.progress.values() if self._group_status else ()
         if any(note.heard for note in notes) or not any(any(feed.read.values()) for feed in self._feeds.values()):
             self._barren_since = None
             return None
@@ -88,21 +90,21 @@ class Routing(Stage):
         self._complain("barren", logging.ERROR, problem)
         return problem
 
-    def _begin(self, marks: dict[Stream, Mark | None]) -> Mapping[Stream, int | None]:
-        groups = [{stream: mark} for stream, mark in marks.items()] if self.config.kafka.keyed else [marks]
+    def _begin(self, commits: dict[TopicPartition, CommittedOffset | None]) -> Mapping[TopicPartition, int | None]:
+        groups = [{tp: committed} for tp, committed in commits.items()] if self.config.kafka.keyed else [commits]
         feeds = [Feed(self.config, group) for group in groups if group]
-        self._feeds = {stream: feed for feed in feeds for stream in feed.read}
-        self._marks, self._committed_at = dict(marks), 0.0
-        self._ends: Mapping[Stream, int] = {}
+        self._feeds = {tp: feed for feed in feeds for tp in feed.read}
+        self._commits, self._committed_at = dict(commits), 0.0
+        self._ends: Mapping[TopicPartition, int] = {}
         self._ends_at = 0.0
-        self._busy_until = time.monotonic() + QUIET if marks else 0.0
-        log.info("routing %d of %d input partitions", len(marks), len(self._streams))
-        return at_marks(marks)
+        self._busy_until = time.monotonic() + QUIET if commits else 0.0
+        log.info("routing %d of %d input partitions", len(commits), len(self._inputs))
+        return at_committed(commits)
 
     def _await_input(self) -> None:
         """A consumer whose only topics appear while it polls can spin and never rejoin, so it is replaced."""
         self.shared.stop.wait(IDLE_POLL)
-        if self._cluster.streams(self.config.kafka.metrics_topics):
+        if self._cluster.partitions(self.config.kafka.metrics_topics):
             raise KafkaError("the input has new partitions")
 
     def _gather(self, consumer: Consumer) -> list[Batch]:
@@ -122,43 +124,43 @@ class Routing(Stage):
         # What a fetch last said of a partition's end may be old, and trusting it would put samples out of order.
         if time.monotonic() > self._ends_at + FRESH:
             self._ends_at = time.monotonic()
-            streams = self._cluster.streams(self.config.kafka.metrics_topics)
-            if streams != self._streams or not (self.config.kafka.keyed or list(self._feeds) in ([], streams)):
+            partitions = self._cluster.partitions(self.config.kafka.metrics_topics)
+            if partitions != self._inputs or not (self.config.kafka.keyed or list(self._feeds) in ([], partitions)):
                 raise KafkaError("the input has new partitions")
             self._ends = self._cluster.ends(self._feeds)
-        at_end = {stream for stream, end in self._ends.items() if consumer.reached(stream, end)}
-        ahead: set[Stream] = set()
+        at_end = {tp for tp, end in self._ends.items() if consumer.reached(tp, end)}
+        ahead: set[TopicPartition] = set()
         feeds = dict.fromkeys(self._feeds.values())
         for feed in feeds:
             dropped = feed.intake.dropped.copy()
-            if parcel := feed.take(at_end):
-                self._send(parcel)
+            if batch := feed.take(at_end):
+                self._send(batch)
             self.metrics.reject(feed.intake.dropped - dropped)
             ahead |= feed.intake.ahead()
         consumer.pause(ahead)
         if len(at_end) < len(self._feeds):
             self._busy_until = time.monotonic() + self.config.input.lateness + 3 * QUIET
-        elif all(at >= feed.read[stream] for feed in feeds for stream, at in feed.intake.resume_offsets().items()):
+        elif all(at >= feed.read[tp] for feed in feeds for tp, at in feed.intake.resume_offsets().items()):
             self._busy_until = 0.0  # nothing is waiting
 
-    def _follow(self, survey: Survey, consumer: Consumer) -> None:
+    def _follow(self, group_status: GroupStatus, consumer: Consumer) -> None:
         """Without this, the last host of a partition would stop its clock, and so never be missed."""
-        for stream, feed in self._feeds.items():
+        for tp, feed in self._feeds.items():
             clocks = [
-                note.clock for note in survey.progress.values() if note.heard > feed.progress.heard + FOLLOW_AFTER
+                note.clock for note in group_status.progress.values() if note.heard > feed.progress.heard + FOLLOW_AFTER
             ]
-            idle = time.monotonic() - feed.arrivals[stream] > FOLLOW_AFTER
-            if clocks and idle and consumer.reached(stream, survey.ends.get(stream, 0)):
-                self._send(feed.router.advance(statistics.median_low(clocks)))
+            idle = time.monotonic() - feed.arrivals[tp] > FOLLOW_AFTER
+            if clocks and idle and consumer.reached(tp, group_status.ends.get(tp, 0)):
+                self._send(feed.clock.advance(statistics.median_low(clocks)))
 
-    def _send(self, parcel: Parcel) -> None:
-        for partition, piece in enumerate(parcel.split(self.partitions)):
+    def _send(self, batch: SampleBatch) -> None:
+        for partition, piece in enumerate(batch.split(self.partitions)):
             if len(piece.samples) or len(piece.ticks):
                 for record in piece.pack(MAX_RECORD):
                     self._producer.send(self.names.samples, record, seal(record), partition)
 
     def _bury(self, rejected: Rejected) -> None:
-        (topic, partition), reason, detail = rejected.stream, rejected.reason, rejected.detail[:1000]
+        (topic, partition), reason, detail = rejected.topic_partition, rejected.reason, rejected.detail[:1000]
         place = f"{topic}/{partition}/{rejected.offset}"
         headers = {"reason": reason.encode(), "detail": detail.encode(errors="replace")}
         self._producer.send(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from detectors.jit import kernel
 from monitor.config.detection import Detection
-from monitor.engine.parcel import Parcel
+from monitor.engine.batch import SampleBatch
 from monitor.samples import Floats, Rows
 
 PROBATION = 3  # a host gets models at its third sample, so that one-off names cost next to nothing
@@ -132,7 +132,7 @@ def _walk(
     stream: tuple[Rows, Floats, Floats, Rows],
     out: tuple[NDArray[np.int8], Floats, Rows],
 ) -> int:
-    """Go on until hosts are overdue (their count), one returns (-1) or the parcel ends (0)."""
+    """Go on until hosts are overdue (their count), one returns (-1) or the batch ends (0)."""
     host, time, ticks, before = stream
     fate, interval, overdue = out
     feed, at = feeds[0], places[0]
@@ -165,7 +165,7 @@ def _walk(
         at.row += 1
 
 
-class Roster:
+class HostRegistry:
     """Hosts by number. A number is reused once its host is forgotten."""
 
     def __init__(self, detection: Detection, max_hosts: int) -> None:
@@ -189,13 +189,13 @@ class Roster:
         numbers = self.numbers
         return np.array([numbers[name] if name in numbers else self._enrol(name) for name in names], np.int64)
 
-    def begin(self, parcel: Parcel, host: Rows) -> tuple[NDArray[np.int8], Floats]:
-        """Start on a parcel. Returns each row's fate and its host's interval, which `advance` fills in."""
-        if parcel.feed not in self._feeds:
-            self.set_clock(parcel.feed, 0.0)
+    def begin(self, batch: SampleBatch, host: Rows) -> tuple[NDArray[np.int8], Floats]:
+        """Start on a batch. Returns each row's fate and its host's interval, which `advance` fills in."""
+        if batch.feed not in self._feeds:
+            self.set_clock(batch.feed, 0.0)
         self._place["row"] = self._place["tick"] = 0
-        self._feed = self._feeds[parcel.feed]
-        self._stream = host, np.ascontiguousarray(parcel.samples.time), parcel.ticks, parcel.before
+        self._feed = self._feeds[batch.feed]
+        self._stream = host, np.ascontiguousarray(batch.samples.time), batch.ticks, batch.before
         self._out = np.empty(len(host), np.int8), np.empty(len(host)), np.empty(len(self.names), np.int64)
         return self._out[:2]
 
@@ -214,12 +214,12 @@ class Roster:
         return number
 
     def forget(self, number: int) -> None:
-        """Its number stays until `tidy`, since later rows of the parcel may use it."""
+        """Its number stays until `tidy`, since later rows of the batch may use it."""
         self._place["admitted"] -= self.entries["seen"][number] >= PROBATION
         self.entries[number] = 0
 
     def tidy(self) -> None:
-        """Between parcels: free the numbers of forgotten hosts and, in a flood of names, of the oldest newcomers."""
+        """Between batches: free the numbers of forgotten hosts and, in a flood of names, of the oldest newcomers."""
         entries = self.entries[: len(self.names)]
         if len(self.numbers) - self._place["admitted"][0] > MAX_NEWCOMERS:
             newcomers = np.flatnonzero((entries["seen"] > 0) & (entries["seen"] < PROBATION))

@@ -43,7 +43,7 @@ class _Host(NamedTuple):
     matching: measures.Matching
 
 
-class Ledger:
+class Evaluation:
     """Costs about 30 bytes a sample, and a sample's metrics only where it is labelled as a fault."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Which shelf each host is on, and the sorting of samples to those shelves."""
+"""Which model group each host is on, and the sorting of samples to those model groups."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from monitor.config import Config
 from monitor.engine.localtime import local_time
+from monitor.engine.model_group import ModelGroup
 from monitor.engine.results import Result, State
-from monitor.engine.shelf import Shelf
 from monitor.events import Event
 from monitor.samples import MAX_METRICS, Floats, Rows, Samples
 
-SHELF_CELLS = 4096  # hosts times metrics on the largest shelf
+GROUP_CELLS = 4096  # hosts times metrics on the largest model group
 
 _Kind = tuple[tuple[str, ...], tuple[str, ...]]  # the metrics that its hosts send, and the patterns that they match
 
@@ -29,19 +29,19 @@ class Delivery(NamedTuple):
     muted: NDArray[np.bool_]
 
 
-class Store:
-    """Hosts go by their numbers in the roster."""
+class ModelRegistry:
+    """Hosts go by their numbers in the host registry."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self.shelves: dict[int, Shelf] = {}
+        self.groups: dict[int, ModelGroup] = {}
         self._kinds: defaultdict[_Kind, list[int]] = defaultdict(list)
         self._made = 0
-        self._shelf, self._slot = np.zeros((2, 0), np.int64)  # by host; shelf 0 is none
+        self._group, self._slot = np.zeros((2, 0), np.int64)  # by host; model group 0 is none
 
-    def find(self, host: int) -> tuple[Shelf, int] | None:
-        if host < len(self._shelf) and self._shelf[host]:
-            return self.shelves[int(self._shelf[host])], int(self._slot[host])
+    def find(self, host: int) -> tuple[ModelGroup, int] | None:
+        if host < len(self._group) and self._group[host]:
+            return self.groups[int(self._group[host])], int(self._slot[host])
         return None
 
     def place(self, host: int, name: str, inputs: tuple[str, ...], state: State | None) -> list[str]:
@@ -49,65 +49,65 @@ class Store:
         self._reach(host)
         kind = (inputs, self._config.detection.patterns_of(name))
         alike = self._kinds[kind]
-        number = next((number for number in alike if self.shelves[number].free), 0)
+        number = next((number for number in alike if self.groups[number].free), 0)
         if not number:
-            # Shelves are never resized, so nothing is copied; an odd host costs only a small one.
+            # Model groups are never resized, so nothing is copied; an odd host costs only a small one.
             number = self._made = self._made + 1
-            slots = min(2 * 16 ** min(len(alike), 3), SHELF_CELLS // max(len(inputs), 4))
-            self.shelves[number] = Shelf(self._config, *kind, slots)
+            slots = min(2 * 16 ** min(len(alike), 3), GROUP_CELLS // max(len(inputs), 4))
+            self.groups[number] = ModelGroup(self._config, *kind, slots)
             alike.append(number)
-        self._shelf[host] = number
-        self._slot[host], reset = self.shelves[number].admit(name, state)
+        self._group[host] = number
+        self._slot[host], reset = self.groups[number].admit(name, state)
         return reset
 
     def remove(self, host: int) -> None:
         if found := self.find(host):
-            shelf, slot = found
-            number, self._shelf[host] = int(self._shelf[host]), 0
-            kind = (shelf.features.inputs, self._config.detection.patterns_of(shelf.hosts[slot]))
-            shelf.release(slot)
-            if len(shelf.free) == len(shelf.hosts):
-                del self.shelves[number]
+            group, slot = found
+            number, self._group[host] = int(self._group[host]), 0
+            kind = (group.features.inputs, self._config.detection.patterns_of(group.hosts[slot]))
+            group.release(slot)
+            if len(group.free) == len(group.hosts):
+                del self.groups[number]
                 self._kinds[kind].remove(number)
                 if not self._kinds[kind]:
                     del self._kinds[kind]
 
     def score(self, delivery: Delivery, rows: Rows, result: Result) -> None:
-        """A host that sends a new metric moves to another shelf, at exactly that row."""
+        """A host that sends a new metric moves to another model group, at exactly that row."""
         self._reach(int(delivery.host.max(initial=0)))
         events: list[tuple[int, Event]] = []
         while len(rows):
-            shelves, slots = self._shelf[delivery.host[rows]], self._slot[delivery.host[rows]]
-            order = np.argsort(shelves * SHELF_CELLS + slots, kind="stable")
-            starts = np.flatnonzero(np.diff(shelves[order], prepend=-1))
+            groups, slots = self._group[delivery.host[rows]], self._slot[delivery.host[rows]]
+            order = np.argsort(groups * GROUP_CELLS + slots, kind="stable")
+            starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
             later = [
-                self._score_shelf(self.shelves.get(int(number)), delivery, own, result, events)
-                for number, own in zip(shelves[order[starts]], np.split(rows[order], starts[1:]), strict=True)
+                self._score_group(self.groups.get(int(number)), delivery, own, result, events)
+                for number, own in zip(groups[order[starts]], np.split(rows[order], starts[1:]), strict=True)
             ]
             rows = np.sort(np.concatenate(later))
             for row in rows[np.unique(delivery.host[rows], return_index=True)[1]].tolist():
                 self._widen(delivery, row)
         result.events += [event for _, event in sorted(events, key=lambda pair: pair[0])]
 
-    def _score_shelf(
-        self, shelf: Shelf | None, delivery: Delivery, rows: Rows, result: Result, events: list[tuple[int, Event]]
+    def _score_group(
+        self, group: ModelGroup | None, delivery: Delivery, rows: Rows, result: Result, events: list[tuple[int, Event]]
     ) -> Rows:
         """Returns the rows that must wait for their host to move."""
-        if shelf is None:
+        if group is None:
             return rows
-        inputs, novel = _gather(delivery, rows, shelf.features.inputs)
+        inputs, novel = _gather(delivery, rows, group.features.inputs)
         later = rows[:0]
-        if novel.any() and len(shelf.features.inputs) >= MAX_METRICS:
+        if novel.any() and len(group.features.inputs) >= MAX_METRICS:
             result.dropped["too_many_metrics"] += int(novel.sum())
         elif novel.any():
-            first = np.full(len(self._shelf), len(delivery.host))
+            first = np.full(len(self._group), len(delivery.host))
             np.minimum.at(first, delivery.host[rows[novel]], rows[novel])
             now = rows < first[delivery.host[rows]]
             rows, later, inputs = rows[now], rows[~now], inputs[now]
-        if len(rows) and shelf.features.names:
+        if len(rows) and group.features.names:
             samples, slot = delivery.samples, self._slot[delivery.host[rows]]
             time = samples.time[rows]
-            sheet, news = shelf.score(
+            buffer, news = group.score(
                 slot,
                 time,
                 local_time(time, self._config.timezone),
@@ -117,7 +117,7 @@ class Store:
                 lambda row: dict(samples.layouts[samples.layout[rows[row]]].labels),
             )
             events += [(int(rows[row]), event) for row, event in news]
-            result.traces.append(shelf.trace(rows, slot, sheet))
+            result.traces.append(group.trace(rows, slot, buffer))
         return later
 
     def _widen(self, delivery: Delivery, row: int) -> None:
@@ -126,14 +126,14 @@ class Store:
         new = {metric for metric, value in zip(metrics, samples.values[row], strict=False) if np.isfinite(value)}
         kept, state = set(), None
         if found := self.find(host):
-            shelf, slot = found
-            kept, state = set(shelf.features.inputs) - shelf.stale(slot, samples.time[row]), shelf.save(slot)
+            group, slot = found
+            kept, state = set(group.features.inputs) - group.stale(slot, samples.time[row]), group.save(slot)
             self.remove(host)
         self.place(host, name, tuple(sorted([*kept, *sorted(new - kept)][:MAX_METRICS])), state)
 
     def _reach(self, host: int) -> None:
-        if host >= len(self._shelf):
-            self._shelf, self._slot = (np.pad(column, (0, host + 16)) for column in (self._shelf, self._slot))
+        if host >= len(self._group):
+            self._group, self._slot = (np.pad(column, (0, host + 16)) for column in (self._group, self._slot))
 
 
 def _gather(delivery: Delivery, rows: Rows, inputs: tuple[str, ...]) -> tuple[Floats, NDArray[np.bool_]]:

@@ -1,4 +1,4 @@
-"""The incidents of one shelf's hosts: from the kernel's notices to events."""
+"""The incidents of one model group's hosts: from the kernel's notices to events."""
 
 import math
 from collections import defaultdict
@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from monitor.engine import narration
 from monitor.engine.features import Features
-from monitor.engine.model.memory import LANES, MUTED, NEW_NORMAL, OPENED, RECOVERED, TREND, Memory, Sheet
+from monitor.engine.incidents import summaries
+from monitor.engine.model.state import LANES, MUTED, NEW_NORMAL, OPENED, RECOVERED, TREND, ModelState, ScoreBuffer
 from monitor.events import Blame, Event, Kind, Reason, moment
 
 MOST_BLAMED = 5
@@ -21,37 +21,37 @@ _REASONS: dict[int, Reason] = {RECOVERED: "recovered", NEW_NORMAL: "new_normal",
 Extremes = dict[str, list[float]]  # the lowest and highest value of each metric of an incident
 
 
-class Casebook:
-    def __init__(self, features: Features, memory: Memory) -> None:
-        self._features, self._memory = features, memory
+class IncidentTracker:
+    def __init__(self, features: Features, model: ModelState) -> None:
+        self._features, self._model = features, model
         self._percent = {name for name, rule in zip(features.names, features.rules, strict=True) if rule["percent"]}
         self.open: dict[tuple[int, int], Event] = {}  # by slot and lane
         self._ended: defaultdict[int, dict[str, Extremes]] = defaultdict(dict)
 
     def report(
-        self, slot: int, host: str, labels: dict[str, str], sheet: Sheet, row: int, fault: str | None
+        self, slot: int, host: str, labels: dict[str, str], buffer: ScoreBuffer, row: int, fault: str | None
     ) -> list[Event]:
         """The news that the kernel left at this row."""
-        events, time, score = [], float(sheet.time[row]), float(sheet.score[row])
-        for lane, incident in enumerate(self._memory.incidents[slot]):
+        events, time, score = [], float(buffer.time[row]), float(buffer.score[row])
+        for lane, incident in enumerate(self._model.incidents[slot]):
             notice, incident["notice"] = int(incident["notice"]), 0
             if notice == NEW_NORMAL:  # what stayed may not be what began it
-                self.open[slot, lane] = replace(self.open[slot, lane], metrics=self._blame(slot, lane, sheet, row))
+                self.open[slot, lane] = replace(self.open[slot, lane], metrics=self._blame(slot, lane, buffer, row))
             if notice in _REASONS:
                 events.append(self.close(slot, lane, time, _REASONS[notice], score))
             elif notice:
                 if notice == OPENED:
                     kind: Kind = "trend" if lane == TREND else "anomaly"
-                    event = narration.opening(kind, host, time, float(incident["started"]), labels)
+                    event = summaries.opening(kind, host, time, float(incident["started"]), labels)
                 else:
                     event = replace(self.open[slot, lane], event="updated", time=moment(time))
-                metrics, left = self._blame(slot, lane, sheet, row), None
+                metrics, left = self._blame(slot, lane, buffer, row), None
                 if lane == TREND:
                     metrics = [_from_origin(metrics[0], float(incident["origin"]), event)]
                     left = round(float(incident["seconds_left"])) if metrics[0].name in self._percent else None
-                    summary = narration.trend(host, metrics[0], time - incident["started"], left)
+                    summary = summaries.trend(host, metrics[0], time - incident["started"], left)
                 else:
-                    summary = narration.anomaly(host, metrics, self._percent, self._features.counters)
+                    summary = summaries.anomaly(host, metrics, self._percent, self._features.counters)
                 self.open[slot, lane] = replace(
                     event,
                     severity="critical" if incident["critical"] else "warning",
@@ -70,7 +70,7 @@ class Casebook:
         if len(ended) > REMEMBERED:
             del ended[next(iter(ended))]
         self._drop(slot, lane)
-        return narration.ending(event, time, reason, score)
+        return summaries.ending(event, time, reason, score)
 
     def close_all(self, slot: int, time: float, reason: Reason) -> list[Event]:
         return [self.close(slot, lane, time, reason) for lane in range(LANES) if (slot, lane) in self.open]
@@ -80,7 +80,7 @@ class Casebook:
         lanes = [lane for lane in range(LANES) if (slot, lane) in self.open and self.open[slot, lane].id == incident]
         events = [self.close(slot, lane, time, "accepted") for lane in lanes]
         extremes = self._ended[slot].get(incident, {})
-        for name, metric in zip(self._features.names, self._memory.metrics[slot], strict=True):
+        for name, metric in zip(self._features.names, self._model.metrics[slot], strict=True):
             if name in extremes:
                 metric["accepted_low"] = np.fmin(metric["accepted_low"], extremes[name][0])
                 metric["accepted_high"] = np.fmax(metric["accepted_high"], extremes[name][1])
@@ -98,12 +98,12 @@ class Casebook:
         for event in wanted.values():
             lane = TREND if event.kind == "trend" else int((slot, 0) in self.open)
             self.open[slot, lane] = event
-            incident = self._memory.incidents[slot, lane]
+            incident = self._model.incidents[slot, lane]
             incident["open"], incident["started"] = True, event.started_at.timestamp()
             incident["last_raised"] = np.inf  # the next sample's time
             incident["critical"] = event.severity == "critical"
             blamed = np.isin(self._features.names, [blame.name for blame in event.metrics])
-            self._memory.metrics["lanes"][slot, blamed] |= 1 << lane
+            self._model.metrics["lanes"][slot, blamed] |= 1 << lane
 
     def save(self, slot: int) -> dict[str, Any]:
         return {
@@ -122,29 +122,29 @@ class Casebook:
 
     def _drop(self, slot: int, lane: int) -> None:
         del self.open[slot, lane]
-        self._memory.incidents[slot, lane] = 0
-        self._memory.metrics["lanes"][slot] &= 0xFF ^ 1 << lane
+        self._model.incidents[slot, lane] = 0
+        self._model.metrics["lanes"][slot] &= 0xFF ^ 1 << lane
 
     def _members(self, slot: int, lane: int) -> list[int]:
-        return [int(column) for column in np.flatnonzero(self._memory.metrics["lanes"][slot] & 1 << lane)]
+        return [int(column) for column in np.flatnonzero(self._model.metrics["lanes"][slot] & 1 << lane)]
 
     def _extremes(self, slot: int, lane: int) -> Extremes:
-        metrics, names = self._memory.metrics[slot], self._features.names
+        metrics, names = self._model.metrics[slot], self._features.names
         return {
             names[j]: [float(metrics["lowest"][j]), float(metrics["highest"][j])] for j in self._members(slot, lane)
         }
 
-    def _blame(self, slot: int, lane: int, sheet: Sheet, row: int) -> list[Blame]:
-        share = sheet.share[row] + 1e-30
-        columns = [j for j in self._members(slot, lane) if not np.isnan(sheet.value[row, j])]
+    def _blame(self, slot: int, lane: int, buffer: ScoreBuffer, row: int) -> list[Blame]:
+        share = buffer.share[row] + 1e-30
+        columns = [j for j in self._members(slot, lane) if not np.isnan(buffer.value[row, j])]
         total = float(share[columns].sum())
         return [
             Blame(
                 self._features.names[j],
-                float(sheet.value[row, j]),
-                _short(sheet.expected[row, j]),
-                _short(sheet.low[row, j]),
-                _short(sheet.high[row, j]),
+                float(buffer.value[row, j]),
+                _short(buffer.expected[row, j]),
+                _short(buffer.low[row, j]),
+                _short(buffer.high[row, j]),
                 round(float(share[j]) / total, 3),
             )
             for j in sorted(columns, key=lambda j: -share[j])[:MOST_BLAMED]

@@ -29,7 +29,7 @@ class _Packed(msgspec.Struct, array_like=True):
 
 
 @dataclass(frozen=True)
-class Parcel:
+class SampleBatch:
     samples: Samples
     ticks: Floats  # negated where the clock was misled and is being set back
     before: Rows  # the row that each tick precedes
@@ -66,14 +66,14 @@ class Parcel:
         return cls(Samples(layouts, layout, time, values.reshape(len(time), packed.width)), ticks, before, packed.feed)
 
     @classmethod
-    def join(cls, parcels: Sequence["Parcel"]) -> "Parcel":
-        """Consecutive parcels of one feed."""
-        starts = np.cumsum([0, *(len(parcel.samples) for parcel in parcels[:-1])])
+    def join(cls, batches: Sequence[SampleBatch]) -> SampleBatch:
+        """Consecutive batches of one feed."""
+        starts = np.cumsum([0, *(len(batch.samples) for batch in batches[:-1])])
         return cls(
-            Samples.join([parcel.samples for parcel in parcels]),
-            np.concatenate([parcel.ticks for parcel in parcels]),
-            np.concatenate([parcel.before + start for parcel, start in zip(parcels, starts, strict=True)]),
-            parcels[0].feed,
+            Samples.join([batch.samples for batch in batches]),
+            np.concatenate([batch.ticks for batch in batches]),
+            np.concatenate([batch.before + start for batch, start in zip(batches, starts, strict=True)]),
+            batches[0].feed,
         )
 
     def _encode(self) -> bytes:
@@ -95,11 +95,13 @@ class Parcel:
         )
         return msgspec.msgpack.encode(packed)
 
-    def _halves(self) -> tuple["Parcel", "Parcel"]:
+    def _halves(self) -> tuple[SampleBatch, SampleBatch]:
         middle = (len(self.samples) + len(self.ticks)) // 2
         ticks = int(np.searchsorted(self.before + np.arange(len(self.ticks)), middle))
         rows = middle - ticks
         return (
-            Parcel(self.samples.take(slice(rows)), self.ticks[:ticks], self.before[:ticks], self.feed),
-            Parcel(self.samples.take(slice(rows, None)), self.ticks[ticks:], self.before[ticks:] - rows, self.feed),
+            SampleBatch(self.samples.take(slice(rows)), self.ticks[:ticks], self.before[:ticks], self.feed),
+            SampleBatch(
+                self.samples.take(slice(rows, None)), self.ticks[ticks:], self.before[ticks:] - rows, self.feed
+            ),
         )

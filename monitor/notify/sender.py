@@ -24,7 +24,7 @@ class Undelivered(UserError):
         self.retry_after = retry_after
 
 
-class Courier:
+class Sender:
     def __init__(self, name: str, receiver: Receiver) -> None:
         self.name = name
         self.format = FORMATS[receiver.type]

@@ -14,9 +14,9 @@ import msgspec
 from monitor.config import Config
 from monitor.daemon.metrics import Metrics
 from monitor.daemon.wire import UNREADABLE
-from monitor.kafka import Cluster, Consumer, Denied, KafkaError, Mark, Stream
-from monitor.kafka.topics import Names
-from monitor.web.board import Board
+from monitor.kafka import Cluster, CommittedOffset, Consumer, Denied, KafkaError, TopicPartition
+from monitor.kafka.topics import KafkaNames
+from monitor.web.status import StatusCache
 
 log = logging.getLogger(__name__)
 
@@ -34,19 +34,19 @@ class Progress(msgspec.Struct):
     pace: float = 0.0  # seconds between samples of its quicker hosts; 0 if unknown
 
     @classmethod
-    def of(cls, mark: Mark | None) -> "Progress":
+    def of(cls, committed: CommittedOffset | None) -> Progress:
         try:
-            return msgspec.json.decode(mark.note if mark else "{}", type=cls)
+            return msgspec.json.decode(committed.note if committed else "{}", type=cls)
         except UNREADABLE:  # an offset that an operator's tool has set
             return cls()
 
 
-class Survey(NamedTuple):
+class GroupStatus(NamedTuple):
     """The whole group, as this worker last saw it."""
 
     time: float
-    ends: Mapping[Stream, int]  # of the input
-    progress: Mapping[Stream, Progress]
+    ends: Mapping[TopicPartition, int]  # of the input
+    progress: Mapping[TopicPartition, Progress]
 
 
 @dataclass
@@ -54,10 +54,10 @@ class Shared:
     """What one worker's stages have in common."""
 
     config: Config
-    board: Board
+    cache: StatusCache
     seed: Path | None = None
     url: str = ""
-    survey: Survey | None = None
+    group_status: GroupStatus | None = None
     metrics: Metrics = field(default_factory=Metrics)
     stop: threading.Event = field(default_factory=threading.Event)
     warm: threading.Event = field(default_factory=threading.Event)
@@ -68,7 +68,7 @@ class Stage(threading.Thread, ABC):
     def __init__(self, name: str, shared: Shared) -> None:
         super().__init__(name=name, daemon=True)
         self.shared, self.config, self.metrics = shared, shared.config, shared.metrics
-        self.names = Names(shared.config.kafka)
+        self.names = KafkaNames(shared.config.kafka)
         self.problem: str | None = STARTING  # why the worker is not ready
         self.failure: Exception | None = None  # what ended the thread
         self.beat = time.monotonic()

@@ -1,0 +1,1 @@
+"""The threads of a worker. Each reads one kind of topic."""

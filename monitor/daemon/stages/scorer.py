@@ -1,0 +1,123 @@
+"""The scorer stage: this worker's partitions of the samples topic in, hosts' events out."""
+
+import logging
+import math
+import secrets
+import time
+from collections import Counter
+from collections.abc import Mapping
+
+from monitor.daemon.delivery import Outbox
+from monitor.daemon.partition import PartitionState
+from monitor.daemon.stages.base import IDLE_POLL, Shared, Stage
+from monitor.daemon.wire import COMMAND
+from monitor.kafka import Cluster, CommittedOffset, Consumer, TopicPartition
+
+log = logging.getLogger(__name__)
+
+COMMIT_EVERY = 1.0  # and at once when there is an event
+MOST_SCORES = 10_000  # waiting to be published, so that their transaction ends long before its timeout
+PARTING = 4.0  # seconds for snapshots when stopping
+HOST_STATES = ("warming", "normal", "incident", "silent", "maintenance", "retired")
+
+
+def owner(committed: CommittedOffset | None) -> str | None:
+    """The address of the worker that committed this."""
+    return (committed.note.partition(" ")[2] if committed else "") or None
+
+
+class ScorerStage(Stage):
+    """Partition states outlive a rebalance or a lost connection, and are reused if nobody has committed since."""
+
+    def __init__(self, shared: Shared) -> None:
+        super().__init__("scorer", shared)
+        self._signature = secrets.token_hex(8)
+        self.states: dict[TopicPartition, PartitionState] = {}
+        self._in_doubt: dict[TopicPartition, CommittedOffset] = {}
+        self._committed_at = 0.0
+        self._show_at = math.inf  # when the page next needs the hosts' states
+
+    def connect(self, cluster: Cluster) -> Consumer:
+        self._cluster, self._outbox, self._archive = cluster, Outbox(cluster), cluster.producer()
+        return cluster.member(self.names.scorers, [self.names.samples], self._begin)
+
+    def step(self, consumer: Consumer) -> None:
+        busy = self._uncommitted() or self._show_at < math.inf
+        batches = consumer.poll(COMMIT_EVERY if busy else IDLE_POLL)
+        if not consumer.settled:
+            return
+        for batch in batches:
+            self.states[batch.topic_partition].take(batch)
+            if sum(len(state.scores) for state in self.states.values()) > MOST_SCORES:
+                self._commit(consumer)
+            self.beat = time.monotonic()
+            wait = 0 if COMMAND in batch.keys else max(2, len(self.shared.cache.hosts) / 500)
+            self._show_at = min(self._show_at, self.beat + wait)
+        for tp, state in self.states.items():
+            state.move_to(consumer.positions[tp])  # it jumps over what retention has removed
+
+        due = next((state for state in self.states.values() if state.snapshot_due and not state.recovering), None)
+        if due or time.monotonic() > self._committed_at + COMMIT_EVERY or any(s.events for s in self.states.values()):
+            self._commit(consumer)
+        if due:
+            due.save(self._archive)
+        if time.monotonic() >= self._show_at:
+            self._show()
+
+    def finish(self, consumer: Consumer) -> None:
+        deadline = time.monotonic() + PARTING
+        self._commit(consumer)
+        for state in self.states.values():
+            if state.unsaved_since and not state.recovering and time.monotonic() < deadline:
+                state.save(self._archive)
+
+    def trouble(self) -> str | None:
+        if self.problem and any(state.recovering for state in self.states.values()):
+            return self.problem
+        return None
+
+    def _begin(self, commits: dict[TopicPartition, CommittedOffset | None]) -> Mapping[TopicPartition, int | None]:
+        for tp, state in self.states.items():
+            if (committed := commits.get(tp)) and committed == self._in_doubt.get(tp):
+                state.on_commit(committed)
+        self._in_doubt = {}
+        self.states = {tp: state for tp, state in self.states.items() if commits.get(tp, ()) == state.committed}
+        log.info("scoring partitions %s of %d", [partition for _, partition in commits], self.partitions)
+        ends = self._cluster.ends(commits)
+        while not (self.shared.warm.wait(0.1) or self.shared.stop.is_set()):
+            self.beat = time.monotonic()
+        for tp in sorted(commits.keys() - self.states.keys()):
+            state = PartitionState(self.shared, tp[1], self.partitions, commits[tp], ends[tp])
+            if state.seeded:
+                state.save(self._archive)
+            self.states[tp], self.beat = state, time.monotonic()
+        self._show_at = 0
+        return {tp: state.position if state.committed or state.position else None for tp, state in self.states.items()}
+
+    def _uncommitted(self) -> dict[TopicPartition, CommittedOffset]:
+        note = f"{self._signature} {self.shared.url}"
+        commits = {
+            tp: CommittedOffset(state.position, note) for tp, state in self.states.items() if not state.recovering
+        }
+        return {tp: committed for tp, committed in commits.items() if committed != self.states[tp].committed}
+
+    def _commit(self, consumer: Consumer) -> None:
+        if not (commits := self._uncommitted()):
+            return
+        self._in_doubt, states = commits, [self.states[tp] for tp in commits]
+        output = (record for state in states for record in state.output())
+        self._outbox.commit(
+            output, (record for state in states for record in state.open_incidents()), commits, consumer
+        )
+        for state, committed in zip(states, commits.values(), strict=True):
+            state.on_commit(committed)
+        self._in_doubt, self._committed_at = {}, time.monotonic()
+
+    def _show(self) -> None:
+        scorers = [state.scorer for state in self.states.values()]
+        hosts = [host for scorer in scorers for host in scorer.hosts()]
+        self.shared.cache.set_hosts(hosts, [window for scorer in scorers for window in scorer.maintenance])
+        counts = Counter[str](host.state for host in hosts)
+        for state in HOST_STATES:
+            self.metrics.hosts.labels(state).set(counts[state])
+        self._show_at = math.inf

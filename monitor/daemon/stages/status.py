@@ -1,0 +1,68 @@
+"""What every worker knows of the whole group: its incidents, its progress and who scores what."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from monitor.alerts import events_in
+from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Progress, Shared, Stage
+from monitor.daemon.stages.scorer import owner
+from monitor.kafka import Cluster, Consumer, TopicPartition
+
+log = logging.getLogger(__name__)
+
+REFRESH_EVERY = 5.5  # every third idle poll
+
+
+class StatusStage(Stage):
+    """A poll cannot tell a quiet broker from a dead one, so a refresh is also how the worker learns of an outage."""
+
+    def __init__(self, shared: Shared, readers: Sequence[Stage]) -> None:
+        super().__init__("watcher", shared)
+        self._readers = readers
+        self._positions: dict[TopicPartition, int] = {}
+        self._missing: set[str] = set()
+        self.lag = 0
+
+    def connect(self, cluster: Cluster) -> Consumer:
+        self._cluster, self._refresh_at = cluster, 0.0
+        self._refresh()
+        partitions = cluster.partitions([self.config.kafka.alerts_topic])
+        return cluster.reader({tp: self._positions.get(tp) for tp in partitions})
+
+    def step(self, consumer: Consumer) -> None:
+        if batches := consumer.poll(0 if self.problem else IDLE_POLL):
+            self.shared.cache.note(events_in(batches))
+            self._positions = consumer.positions
+            counts = Counter(each.severity for each in self.shared.cache.incidents() if not each.resolved_at)
+            for severity in ("warning", "critical"):
+                self.metrics.open_incidents.labels(severity).set(counts[severity])
+        if time.monotonic() > self._refresh_at:
+            self._refresh()
+
+    def _refresh(self) -> None:
+        cluster, topics = self._cluster, self.config.kafka.metrics_topics
+        inputs, samples = cluster.partitions(topics), [(self.names.samples, each) for each in range(self.partitions)]
+        commits, scorers = (
+            cluster.committed_offsets(self.config.kafka.group),
+            cluster.committed_offsets(self.names.scorers),
+        )
+        ends = cluster.ends(inputs + samples)
+        progress = {tp: Progress.of(commits.get(tp)) for tp in inputs}
+        self.shared.group_status = GroupStatus(time.time(), {tp: ends[tp] for tp in inputs}, progress)
+        self.shared.cache.workers = [owner(scorers.get(tp)) for tp in samples]
+        self._refresh_at = time.monotonic() + REFRESH_EVERY
+
+        lags = {}
+        for stage in self._readers:
+            positions = dict(consumer.positions) if (consumer := stage.consumer) else {}
+            read = {tp: max(at, progress.get(tp, Progress()).read) for tp, at in positions.items()}
+            lags[stage.name] = sum(max(ends.get(tp, 0) - at, 0) for tp, at in read.items())
+            self.metrics.lag.labels(stage.name).set(lags[stage.name])
+        self.lag = sum(lags.values())
+
+        missing = set(topics) - {topic for topic, _ in inputs}
+        for topic in sorted(missing - self._missing):
+            log.error("the topic %s does not exist (kafka.metrics_topic); waiting for it", topic)
+        self._missing = missing

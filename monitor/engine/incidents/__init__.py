@@ -1,0 +1,1 @@
+"""From what the checks find to the events that people read."""
