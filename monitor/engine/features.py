@@ -7,16 +7,15 @@ from numpy.typing import NDArray
 
 from detectors.jit import kernel
 from monitor.config.detection import HostRules
+from monitor.engine.counters import to_rates
 from monitor.formulas import Formula
 from monitor.samples import Floats, Rows
 
 PERCENT_CHANGE = 5.0  # nobody wants to be woken for fewer points than this
 LARGEST = 1e30  # beyond it a value is a sentinel or garbage, and would overflow the models
-WRAP = 2.0**32
 PLAIN, LOG, ROOT = range(3)
 
 RULE = np.dtype([("min_change", "f8"), ("up", "?"), ("down", "?"), ("percent", "?"), ("transform", "i1")], align=True)
-COUNTER = np.dtype([("count", "f8"), ("time", "f8"), ("rate", "f8"), ("old_count", "f8"), ("old_time", "f8")])
 
 
 @kernel(inner=True)
@@ -31,30 +30,6 @@ def untransformed(value: float, transform: int) -> float:
     if transform == PLAIN:
         return value
     return float(np.copysign(np.expm1(min(abs(value), 80.0)) if transform == LOG else value * value, value))
-
-
-@kernel(inner=True)
-def _rate(counter: Any, count: float, time: float) -> float:
-    # A fall is a reset or a stray reading. The reading after it tells which.
-    if counter.old_time > 0 and count >= counter.old_count:
-        counter.count, counter.time = counter.old_count, counter.old_time
-    rise, elapsed, rate = count - counter.count, time - counter.time, np.nan
-    if rise < 0 and counter.count < WRAP and rise + WRAP <= 4 * counter.rate * elapsed:
-        rise += WRAP
-    if rise >= 0 and counter.time > 0 and elapsed > 0:
-        rate = counter.rate = rise / elapsed
-    counter.old_count, counter.old_time = counter.count, counter.time if rise < 0 else 0.0
-    counter.count, counter.time = count, time
-    return rate
-
-
-@kernel
-def _rates(counters: NDArray[Any], columns: Rows, slot: Rows, time: Floats, values: Floats) -> None:
-    for row in range(len(time)):
-        for index in range(len(columns)):
-            count = values[row, columns[index]]
-            if not np.isnan(count):
-                values[row, columns[index]] = _rate(counters[slot[row], index], count, time[row])
 
 
 class Features:
@@ -94,7 +69,7 @@ class Features:
         """Overwrites `values`, whose columns are the inputs."""
         values[np.abs(values) > LARGEST] = np.nan
         if self.counters:
-            _rates(counters, self._counter_columns, slot, time, values)
+            to_rates(counters, self._counter_columns, slot, time, values)
         if self.names == self.inputs and not self._formulas:
             return values
         columns = dict(zip(self.inputs, values.T, strict=True))

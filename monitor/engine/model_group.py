@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config import Config
+from monitor.engine.counters import COUNTER
 from monitor.engine.extras import Extras
-from monitor.engine.features import COUNTER, Features
+from monitor.engine.features import Features
 from monitor.engine.incidents.tracker import IncidentTracker
 from monitor.engine.model import serialisation, step, training, tuning
 from monitor.engine.model import state as model_state

@@ -8,6 +8,7 @@ from collections import Counter
 
 import numpy as np
 
+from monitor.engine import counters
 from monitor.intake import ticks
 from monitor.intake.mapping import SERIES_BITS, Plan
 from monitor.intake.merge import Mask
@@ -77,7 +78,7 @@ class Assembler:
         firsts = np.flatnonzero(before < 0)
         firsts = firsts[np.argsort(rank[firsts])]  # so that sums do not depend on the order of arrival
         column = rank.astype(np.int64) >> SERIES_BITS
-        value = self._rates(points, host, column, before, step)
+        value = self._rates(points, host, series, column, before, step)
         used = np.bincount(column) > 0
         compact, combine = (np.cumsum(used) - 1)[column], self._combine[np.flatnonzero(used)]
         filled = ticks.fill(firsts, host, compact, time, step, value, after, combine, starts, time[beats])
@@ -89,15 +90,17 @@ class Assembler:
         self._remember(rows[:old][untouched[:old]], points, closed, series, before, after, step)
         return samples, rows[old:][untouched[old:]]
 
-    def _rates(self, points: Floats, host: Rows, column: Rows, before: Rows, step: Floats) -> Floats:
-        """A counter that fell was reset, and has no rate for that step."""
+    def _rates(self, points: Floats, host: Rows, series: Rows, column: Rows, before: Rows, step: Floats) -> Floats:
+        """The first point after a break has no rate."""
         value, kind = points[:, VALUE].copy(), points[:, KIND].copy()
         if (unsure := kind == RATE_OR_COUNTER).any():
             kind[unsure & (_latest(host, value, unsure & (value > self._max_rate[column])) > 0)] = COUNTER
-        with np.errstate(all="ignore"):
-            rise = value - value[before]
-            rise[rise < 0] = np.nan
-            return np.where(kind == COUNTER, rise / step, np.where(kind == DELTA, value / step, value))
+        counted = np.flatnonzero((kind == COUNTER) & (before != np.arange(len(points))))
+        counts, state = value[counted, None], np.zeros((series.max() + 1, 1), counters.COUNTER)
+        counters.to_rates(state, np.zeros(1, np.int64), series[counted], points[counted, TIME], counts)
+        value[counted] = np.where(np.isnan(step[counted]), np.nan, counts[:, 0])
+        with np.errstate(over="ignore"):
+            return np.where(kind == DELTA, value / step, value)
 
     def _samples(self, beats: Floats, columns: dict[int, Floats]) -> Floats:
         values = np.full((len(beats), len(self._plan.metrics)), np.nan)

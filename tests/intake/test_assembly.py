@@ -115,6 +115,17 @@ def test_a_reboot_leaves_rates_missing_for_one_tick():
     assert by_host(found[5:]) == truth(after[1:])
 
 
+@pytest.mark.parametrize(("trouble", "missing"), [("wrap", []), ("stray zero", [30])])
+def test_an_agents_counter_survives_what_a_native_one_does(trouble, missing):
+    counts = [10**6 + 1000 * tick for tick in range(7)]
+    counts = [(count - counts[3]) % 2**32 for count in counts] if trouble == "wrap" else [*counts[:3], 0, *counts[4:]]
+    line = b"net,host=a,interface=eth0 bytes_recv=%di,bytes_sent=0i %d"
+    found = rows([line % (count, (agents.START + 10 * tick) * 10**9) for tick, count in enumerate(counts)])
+    assert {time - agents.START: values["traffic"] for time, _, values in found} == {
+        time: 100 for time in range(10, 70, 10) if time not in missing
+    }
+
+
 def test_samples_go_on_when_the_leading_series_stops():
     ticks = [list(agents.telegraf_json(each)) for each in agents.readings(1, 8)]
     records = [record for tick, each in enumerate(ticks) for record in each if tick < 3 or b'"cpu"' not in record]
