@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
-TOOLS := java:default-jre-headless mvn:maven chromium:chromium prometheus:prometheus \
+TOOLS := chromium:chromium prometheus:prometheus \
 	prometheus-alertmanager:prometheus-alertmanager systemd-analyze:systemd openssl:openssl
 
 .PHONY: demo test lint tools bench chaos reproduce
@@ -34,14 +34,15 @@ chaos: $(VENV)/installed-dev tools
 reproduce: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.reproduce $(or $(DATA),$(error Give DATA=DIR, where DIR holds kdd/))
 
-# The real programs that the tests run. They are installed if that needs no password.
+# The real programs that the tests run, besides Java 25 and Maven 3.10 for Kafka.
+# They are installed if that needs no password.
 tools:
 	@missing=$$(for tool in $(TOOLS); do command -v $${tool%:*} >/dev/null || echo $${tool#*:}; done); \
 	[ -z "$$missing" ] || { \
 		sudo=$$([ $$(id -u) = 0 ] || echo sudo -n); \
 		$$sudo apt-get update -qq && \
 		$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $$missing; \
-	} || echo "Some tests will be skipped. They need Java 17 or later and these packages:" $$missing >&2
+	} || echo "Some tests will be skipped. They need these packages:" $$missing >&2
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

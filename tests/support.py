@@ -18,13 +18,13 @@ from kafka.errors import KafkaError
 
 ROOT = Path(__file__).parent.parent
 OUTLIERD = str(Path(sys.executable).with_name("outlierd"))
-PACKAGES = {"java": "openjdk-17-jre-headless", "mvn": "maven", "promtool": "prometheus", "systemd-analyze": "systemd"}
+PACKAGES = {"java": "Java 25", "mvn": "Maven 3.10", "promtool": "prometheus", "systemd-analyze": "systemd"}
 
 
 def need(program):
     """The program's path. Without it the test is skipped, which in CI is a failure."""
     path = shutil.which(program) or shutil.which(program, path="/usr/sbin")
-    return path or pytest.skip(f"{program} is missing: sudo apt-get install {PACKAGES.get(program, program)}")
+    return path or pytest.skip(f"{program} is missing: install {PACKAGES.get(program, program)}")
 
 
 def wait_for(condition, what=None, timeout=120, pause=0.1):

@@ -1,6 +1,9 @@
+import re
 import socket
 import subprocess
 import sys
+
+import pytest
 
 from tests.support import ROOT, Broker, consume, create_topic, need, produce
 
@@ -19,10 +22,21 @@ def test_records_survive_a_restart(tmp_path):
         assert consume(broker.address, "absent") == []
 
 
-def test_missing_java_says_what_to_install(tmp_path):
-    done = local_kafka("--dir", tmp_path, env={"PATH": str(tmp_path)})
+@pytest.mark.parametrize(
+    ("versions", "complaint"),
+    [
+        ({}, "needs Java 25 or later, .* none was found"),
+        ({"java": "openjdk 17.0.2 2022-01-18"}, "needs Java 25 or later, .*/java is 17.0.2"),
+        ({"java": "openjdk 25 2025-09-16", "mvn": "Apache Maven 3.9.9"}, "needs Maven 3.10 or later, .*/mvn is 3.9.9"),
+    ],
+)
+def test_a_missing_or_old_tool_is_named(tmp_path, versions, complaint):
+    for name, version in versions.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\necho {version}")
+        (tmp_path / name).chmod(0o755)
+    done = local_kafka("--dir", tmp_path, env={"PATH": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)})
     assert done.returncode == 1
-    assert "apt-get install openjdk-17-jre-headless maven" in done.stderr
+    assert re.search(complaint, done.stderr)
 
 
 def test_a_busy_port_is_named(tmp_path):
