@@ -11,7 +11,7 @@ from monitor.intake import Intake, Rejected, TopicPartition
 from monitor.intake.mapping import Agent
 from monitor.intake.native import left_out
 from monitor.intake.reader import Reader
-from monitor.intake.rows import LAYOUT, Names
+from monitor.intake.rows import Names
 from monitor.kafka import Batch
 from monitor.samples import Samples
 
@@ -55,7 +55,7 @@ class Survey:
 
     def _look_closely(self, batch: Batch, rejected: set[int]) -> None:
         rows, _ = self._reader.read(batch.topic_partition[0], batch.values)
-        for layout in np.unique(rows[:, LAYOUT]).tolist():
+        for layout in np.unique(rows["layout"]).tolist():
             self.partitions[self._names.layouts[layout].host].add(batch.topic_partition[1])
         for offset, record in zip(batch.offsets[:CLOSE_LOOK], batch.values, strict=False):
             for form, piece in () if offset in rejected else self._reader.pieces(record):

@@ -18,7 +18,7 @@ from monitor.files.records import RecordFile, holds_records
 from monitor.files.source import Source, Tally
 from monitor.intake import native
 from monitor.intake.reader import Reader
-from monitor.intake.rows import OFFSET, TIME, Names
+from monitor.intake.rows import Names
 from monitor.kafka.base import Batch, TopicPartition
 from monitor.samples import Floats, Samples
 
@@ -69,7 +69,7 @@ def _as_they_are(batches: Iterable[Batch], reader: Reader) -> Iterator[Outgoing]
         for tp, _, keys, values in batches:
             waiting.extend(zip(values, keys, repeat(tp)))
             if values and len(rows := reader.read(tp[0], values)[0]):
-                yield np.interp(np.arange(len(values)), rows[:, OFFSET], rows[:, TIME])
+                yield np.interp(np.arange(len(values)), rows["offset"], rows["time"])
             else:
                 yield np.zeros(len(values))
 

@@ -10,8 +10,8 @@ import numpy as np
 from monitor.config import Config
 from monitor.intake.merge import Clock, Mask, in_order
 from monitor.intake.reader import Format, Reader, Unreadable
-from monitor.intake.rows import DUE, HOST, OFFSET, PARTITION, RANK, SAMPLE, SEEN, Names, join
-from monitor.samples import Floats, Samples
+from monitor.intake.rows import SAMPLE, Names, Table, join, resized
+from monitor.samples import Samples
 lazy from monitor.intake.assemble import Assembler
 
 TopicPartition = tuple[str, int]
@@ -75,11 +75,11 @@ class Intake:
         rows, problems = self._reader.read(tp[0], values)
         self._next[tp] = int(offsets[-1]) + 1
         if len(rows):
-            rows[:, PARTITION] = self._numbers[tp]
-            rows[:, OFFSET] = np.array(offsets, np.float64)[rows[:, OFFSET].astype(np.int64)]
+            rows["partition"] = self._numbers[tp]
+            rows["offset"] = np.array(offsets)[rows["offset"]]
             self._clocks[tp].held.append(rows)
             self._unsorted += rows.nbytes
-            if self._assembler is None and rows[:, RANK].max() > SAMPLE:
+            if self._assembler is None and rows["rank"].max() > SAMPLE:
                 self._assembler = Assembler(self._reader.plan, self._names, self.dropped)
         return [Rejected(tp, int(offsets[at]), values[at] or b"", *problems[at]) for at in sorted(problems)]
 
@@ -118,16 +118,16 @@ class Intake:
 
     def resume_offsets(self) -> dict[TopicPartition, int]:
         """Reading again from here repeats some samples, perhaps in part, and then gives the very same later ones."""
-        lowest = np.array([self._next.get(tp, 0) for tp in self._numbers], np.float64)
+        lowest = np.array([self._next.get(tp, 0) for tp in self._numbers], np.int64)
         waiting = [rows for clock in self._clocks.values() for rows in clock.held]
         for rows in (self._samples, self._points, *waiting, self._assembler.needed() if self._assembler else join([])):
-            np.minimum.at(lowest, rows[:, PARTITION].astype(np.int64), rows[:, OFFSET])
+            np.minimum.at(lowest, rows["partition"], rows["offset"])
         return {tp: int(lowest[self._numbers[tp]]) for tp in self._next}
 
-    def _pools(self) -> list[Floats]:
+    def _pools(self) -> list[Table]:
         return [self._samples, self._points, *([self._assembler.history] if self._assembler else [])]
 
-    def _held(self) -> list[Floats]:
+    def _held(self) -> list[Table]:
         return [*self._pools(), *(rows for clock in self._clocks.values() for rows in clock.held)]
 
     def _release(self, idle: set[TopicPartition], now: float | None, everything: bool = False) -> Samples:
@@ -136,9 +136,9 @@ class Intake:
         slowest = min(busy) if busy else max((clock.now for clock in self._clocks.values()), default=-np.inf)
         passed = slowest - self._lateness
 
-        def ready(rows: Floats, wait: float) -> Mask:
-            due = max(passed, np.median(rows[:, DUE])) if rows.nbytes > 2 * BUDGET else passed
-            return (rows[:, DUE] <= due) | (rows[:, SEEN] <= (-np.inf if now is None else now - wait)) | everything
+        def ready(rows: Table, wait: float) -> Mask:
+            due = max(passed, np.median(rows["due"])) if rows.nbytes > 2 * BUDGET else passed
+            return (rows["due"] <= due) | (rows["seen"] <= (-np.inf if now is None else now - wait)) | everything
 
         samples, self._samples = in_order(self._samples, ready(self._samples, SETTLE) | (not busy))
         if self._assembler and (ripe := ready(self._points, max(SETTLE, self._lateness))).any():
@@ -147,15 +147,13 @@ class Intake:
 
         held = np.zeros(len(self._clocks))
         for rows in (self._samples, self._points):
-            held += (
-                np.bincount(rows[:, PARTITION].astype(np.int64), minlength=len(held)) * rows.shape[1] * rows.itemsize
-            )
+            held += np.bincount(rows["partition"], minlength=len(held)) * rows.itemsize
         self._ahead = {
             tp
             for (tp, clock), size in zip(self._clocks.items(), held, strict=True)
             if size > BUDGET / len(held) and clock.now > slowest and tp not in idle
         }
-        return self._names.samples(samples.take(np.lexsort((samples[:, HOST], samples[:, DUE])), axis=0))
+        return self._names.samples(samples.take(np.lexsort((samples["host"], samples["due"]))))
 
     def _gather(self, idle: set[TopicPartition], now: float | None) -> None:
         """Moves new rows into the two pools."""
@@ -163,14 +161,14 @@ class Intake:
         for tp, clock in self._clocks.items():
             crowded = sum(rows.nbytes for rows in clock.held) > BUDGET
             rows = clock.place(everything=now is not None or tp in idle or crowded)
-            whole = rows[:, RANK] == SAMPLE
+            whole = rows["rank"] == SAMPLE
             samples.append(rows if whole.all() else rows[whole])
-            points.append((rows[~whole] if whole.any() else rows)[:, : self._points.shape[1]])
+            points.append(resized(rows[~whole] if whole.any() else rows, 1))
         self._samples, self._points, self._unsorted = join(samples), join(points), 0
         if now is not None:
             self._stamped = now
             for rows in (self._samples, self._points):
-                rows[:, SEEN] = np.minimum(rows[:, SEEN], now)
+                rows["seen"] = np.minimum(rows["seen"], now)
 
 
 def recognise(records: Iterable[bytes], config: Config) -> Iterator[str]:

@@ -14,8 +14,8 @@ from monitor.config.input import Input
 from monitor.config.mappings import Series, combined
 from monitor.formulas import Formula
 from monitor.intake import times
-from monitor.intake.rows import COUNTER, DELTA, GAUGE, RANK, RATE_OR_COUNTER, SAMPLE, VALUE, Names, digest, table
-from monitor.samples import Floats, Layout
+from monitor.intake.rows import COUNTER, DELTA, GAUGE, RATE_OR_COUNTER, SAMPLE, Names, Table, digest, table
+from monitor.samples import Layout
 
 # A point's rank is its column, then a digest of its series' name and labels. The lowest rank sets a host's beat.
 SERIES_BITS = 40
@@ -64,11 +64,11 @@ class Agent:
         """The names of all the series in a record, used or not."""
         raise NotImplementedError
 
-    def __call__(self, records: Sequence[bytes]) -> Floats:
+    def __call__(self, records: Sequence[bytes]) -> Table:
         flat = self.points(records)
         values = np.array(flat[3::4], np.float64).reshape(-1, 1)
         rows = table(flat[1::4], flat[0::4], times.parse_all(flat[2::4], self._zone), values)
-        keep = np.isfinite(rows[:, VALUE]) | (rows[:, RANK] < SAMPLE)
+        keep = np.isfinite(rows["values"][:, 0]) | (rows["rank"] < SAMPLE)
         return rows if keep.all() else rows[keep]
 
     def heads(self, name: str, labels: dict[str, str], kind: int = GAUGE) -> Heads:

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from monitor.intake.rows import DUE, HOST, OFFSET, PARTITION, SEEN, TIME, join
-from monitor.samples import Floats
+from monitor.intake.rows import Table, join
 
 Mask = NDArray[np.bool_]
 
@@ -24,20 +23,20 @@ class Clock:
 
     def __init__(self) -> None:
         self.now = -np.inf
-        self.held: list[Floats] = []
+        self.held: list[Table] = []
         self._votes = np.empty(0)
 
-    def place(self, everything: bool) -> Floats:
+    def place(self, everything: bool) -> Table:
         """Rows with DUE set: to their own time, unless that is out of step with the rows around them."""
         rows = join(self.held)
         if not len(rows):
             return rows
         # A host's tick has one vote, however many points it is made of.
-        time, votes = rows[:, TIME], np.ones(len(rows), bool)
-        votes[1:] = (np.diff(rows[:, HOST]) != 0) | (np.abs(np.diff(time)) >= 1)
+        time, votes = rows["time"], np.ones(len(rows), bool)
+        votes[1:] = (np.diff(rows["host"]) != 0) | (np.abs(np.diff(time)) >= 1)
         place = len(self._votes) + np.cumsum(votes) - 1
         cast = np.concatenate([self._votes, time[votes]])
-        rows[:, DUE], count = time, len(rows) if everything else 0
+        rows["due"], count = time, len(rows) if everything else 0
         if len(cast) >= _SPAN:
             medians = np.sort(sliding_window_view(cast, _SPAN)[::_STRIDE], axis=1)[:, _SPAN // 2]
             centres = np.arange(len(medians)) * _STRIDE + _SPAN // 2
@@ -45,7 +44,7 @@ class Clock:
             high = np.interp(np.arange(len(cast)) + _SPAN, centres, medians, right=np.inf)
             # A tick's points lie a little apart, and on input that is in order DUE must be the very time.
             judged = np.clip(cast, low, high)
-            rows[:, DUE] = np.where((judged == cast)[place], time, judged[place])
+            rows["due"] = np.where((judged == cast)[place], time, judged[place])
             if len(cast) >= _MEMORY:  # so that it trails the rows still held
                 self.now = medians[-_MEMORY // _STRIDE :].min()
             count = count or int(np.searchsorted(place, centres[-1] - _SPAN, "right"))
@@ -55,15 +54,15 @@ class Clock:
         return rows[:count]
 
 
-def in_order(rows: Floats, ready: Mask) -> tuple[Floats, Floats]:
+def in_order(rows: Table, ready: Mask) -> tuple[Table, Table]:
     """As many of each host's samples as are ready, but its earliest ones; and the rest.
 
     A host that keeps to one partition keeps the order it was sent in, as it would in a file. Others go by time.
     """
     if not ready.any():
         return rows[:0], rows
-    sent = np.lexsort((rows[:, OFFSET], rows[:, PARTITION], rows[:, HOST]))
-    host, tp, time, due = (rows[:, column][sent] for column in (HOST, PARTITION, TIME, DUE))
+    sent = np.lexsort((rows["offset"], rows["partition"], rows["host"]))
+    host, tp, time, due = (rows[field][sent] for field in ("host", "partition", "time", "due"))
     same_host, same_partition = np.diff(host) == 0, np.diff(tp) == 0
     number = np.concatenate([[0], np.cumsum(~same_host)])
     scattered = np.zeros(number[-1] + 1, bool)
@@ -74,6 +73,6 @@ def in_order(rows: Floats, ready: Mask) -> tuple[Floats, Floats]:
 
     own = sent[np.lexsort((time * scattered[number], number))]
     slots = sent[np.lexsort((due, ~ready[sent], number))]
-    ordered, ready = rows.take(own, axis=0), ready[slots]
-    ordered[:, DUE], ordered[:, SEEN] = rows[:, DUE][slots], rows[:, SEEN][slots]
+    ordered, ready = rows.take(own), ready[slots]
+    ordered["due"], ordered["seen"] = rows["due"][slots], rows["seen"][slots]
     return ordered[ready], ordered[~ready]

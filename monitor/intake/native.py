@@ -11,7 +11,7 @@ import numpy as np
 
 from monitor.intake import times
 from monitor.intake.documents import Document, documents, number, text
-from monitor.intake.rows import TRUTH, Memo, Names, join, table
+from monitor.intake.rows import Memo, Names, Table, join, table
 from monitor.samples import Floats, Layout, Samples
 
 _TIME_KEYS = ("timestamp", "@timestamp", "time", "ts")
@@ -52,7 +52,7 @@ class Native:
         )
         self._heads: Memo[tuple[str, ...], Memo[Any, bytes]] = Memo(self._heads_for, names)
 
-    def __call__(self, records: Sequence[bytes]) -> Floats:
+    def __call__(self, records: Sequence[bytes]) -> Table:
         # Objects are taken apart at once: keeping thousands of them would cost more than parsing them.
         groups: dict[tuple[str, ...], tuple[list[int], list[int], list[Any]]] = defaultdict(lambda: ([], [], []))
         for count, (place, document) in enumerate(documents(records)):
@@ -63,15 +63,17 @@ class Native:
         rows = join(self._alike(keys, places, cells) for keys, (_, places, cells) in groups.items())
         if len(groups) == 1:
             return rows
-        return rows.take(np.argsort(np.concatenate([counts for counts, _, _ in groups.values()])), axis=0)
+        return rows.take(np.argsort(np.concatenate([counts for counts, _, _ in groups.values()])))
 
-    def _alike(self, keys: tuple[str, ...], places: list[int], cells: list[Any]) -> Floats:
+    def _alike(self, keys: tuple[str, ...], places: list[int], cells: list[Any]) -> Table:
         """Objects with the same keys, a column at a time. `cells` holds their values, one object after another."""
         if (known := self._shapes[keys]) is None:
             raise ValueError("not a native sample")
 
+        first: dict[str | None, int] = {key: cell for cell, key in enumerate(keys)}
+
         def column(key: str | None) -> list[Any]:
-            return cells[keys.index(key) :: len(keys)] if key in keys else [None] * len(places)
+            return cells[first[key] :: len(keys)] if key in first else [None] * len(places)
 
         values = np.empty((len(known.fields), len(places)))
         numeric = np.ones(values.shape, bool)
@@ -99,7 +101,7 @@ class Native:
         rows = table(heads, places, times.parse_all(column(known.time), self._zone), values.T)
         if known.truth is not None:
             label = _numbers([int(each) if type(each) is bool else each for each in column(known.truth)])[0]
-            rows[:, TRUTH] = np.sign(np.abs(label))
+            rows["truth"] = np.sign(np.abs(label))
         return rows
 
     def _heads_for(self, metrics: tuple[str, ...]) -> Memo[Any, bytes]:

@@ -20,9 +20,8 @@ from monitor.intake.native import Native
 from monitor.intake.otlp import OtlpJson
 from monitor.intake.prometheus import Prometheus
 from monitor.intake.protobuf import OtlpProtobuf
-from monitor.intake.rows import FAULTS, OFFSET, RANK, SAMPLE, Names, join
+from monitor.intake.rows import FAULTS, SAMPLE, Names, Table, join
 from monitor.intake.telegraf import TelegrafJson, TelegrafLines, is_line_protocol
-from monitor.samples import Floats
 
 MAX_RECORD_BYTES = 8 << 20
 
@@ -71,12 +70,12 @@ class Reader:
             if name not in AGENTS
         }
         native = Native(names, config.input.labels, self._zone, host, lambda keys: self._name(keys) == "native")
-        self._decoders: dict[Format, Callable[[Sequence[bytes]], Floats]] = {Format("native"): native}
+        self._decoders: dict[Format, Callable[[Sequence[bytes]], Table]] = {Format("native"): native}
         self._usual: dict[str, Format] = {}
         self.records: Counter[Format] = Counter()
         self.ignored = 0
 
-    def read(self, topic: str, records: Sequence[Any]) -> tuple[Floats, Problems]:
+    def read(self, topic: str, records: Sequence[Any]) -> tuple[Table, Problems]:
         """Rows in the order of their records. A record may be partly good, and so both give rows and be a problem."""
         problems: Problems = {}
         try:  # nearly always, a topic's records are well formed and like its last ones
@@ -90,16 +89,16 @@ class Reader:
             self.records[usual] += len(records)
         except (*_FAILURES, Unreadable):
             rows = self._read_each(topic, records, problems)
-        if (faulty := rows[:, RANK] < SAMPLE).any():
-            for place, fault in rows[faulty][:, [OFFSET, RANK]].astype(np.int64).tolist():
+        if (faulty := rows["rank"] < SAMPLE).any():
+            for place, fault in rows[faulty][["offset", "rank"]].tolist():
                 problems.setdefault(place, FAULTS[fault])
             rows = rows[~faulty]
         fruitful = np.zeros(len(records), bool)
-        fruitful[rows[:, OFFSET].astype(np.int64)] = fruitful[list(problems)] = True
+        fruitful[rows["offset"]] = fruitful[list(problems)] = True
         self.ignored += len(records) - int(np.count_nonzero(fruitful))
         return rows, problems
 
-    def decoder(self, form: Format) -> Callable[[Sequence[bytes]], Floats]:
+    def decoder(self, form: Format) -> Callable[[Sequence[bytes]], Table]:
         if form not in self._decoders:
             parts = form.name, self.plan, self._names, self._zone
             if form in _DECODERS:
@@ -133,7 +132,7 @@ class Reader:
         except ValueError as error:
             raise Unreadable("malformed", str(error)) from None
 
-    def _read_each(self, topic: str, records: Sequence[Any], problems: Problems) -> Floats:
+    def _read_each(self, topic: str, records: Sequence[Any], problems: Problems) -> Table:
         groups: dict[Format, list[tuple[int, bytes]]] = defaultdict(list)
         for place, record in enumerate(records):
             try:
@@ -146,9 +145,9 @@ class Reader:
         if groups:
             self._usual[topic] = max(groups, key=lambda form: len(groups[form]))
         rows = join(self._salvage(form, group, problems) for form, group in groups.items())
-        return rows.take(np.argsort(rows[:, OFFSET], kind="stable"), axis=0)
+        return rows.take(np.argsort(rows["offset"], kind="stable"))
 
-    def _salvage(self, form: Format, group: list[tuple[int, bytes]], problems: Problems) -> Floats:
+    def _salvage(self, form: Format, group: list[tuple[int, bytes]], problems: Problems) -> Table:
         """Halves a batch that fails until the records to blame stand alone."""
         places, pieces = zip(*group, strict=True)
         try:
@@ -159,7 +158,7 @@ class Reader:
                 return join(self._salvage(form, part, problems) for part in (group[:half], group[half:]))
             problems[places[0]] = ("malformed", f"not valid {form.name} {form.encoding}: {str(error)[:200]}")
             return join([])
-        rows[:, OFFSET] = np.array(places)[rows[:, OFFSET].astype(np.int64)]
+        rows["offset"] = np.array(places)[rows["offset"]]
         return rows
 
     def _allowed(self, form: Format) -> Format:

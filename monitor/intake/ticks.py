@@ -66,7 +66,7 @@ def _reach(step: float) -> float:
 
 
 @kernel(allocates=True)
-def beats(host: Rows, rank: Floats, time: Floats, step: Floats, before: Rows) -> NDArray[np.bool_]:
+def beats(host: Rows, rank: Rows, time: Floats, step: Floats, before: Rows) -> NDArray[np.bool_]:
     """The points that each make a sample: those of the host's lowest-ranked series that is still being sent."""
     lead, beat = np.full(host.max() + 1, -1), np.zeros(len(time), np.bool_)
     for point in range(len(time)):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import tracemalloc
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
@@ -162,3 +163,14 @@ def test_encoded_samples_read_back_the_same(sent):
     assert (len(first), rejected, first.layouts) == (len(sent), [], second.layouts)
     assert list(first) == list(second)
     np.testing.assert_equal(first.truth, second.truth)
+
+
+def test_a_record_with_far_too_many_metrics_costs_no_more_than_its_size():
+    wide = json.dumps({"timestamp": 1767607200, "host": "a", **{f"m{n}": 1 for n in range(40_000)}}).encode()
+    tracemalloc.start()
+    try:
+        samples, rejected = read([*[GOOD] * 5000, wide, *[GOOD] * 5000])
+        assert tracemalloc.get_traced_memory()[1] < 200 << 20
+    finally:
+        tracemalloc.stop()
+    assert (len(samples), [each.reason for each in rejected]) == (10_000, ["many_metrics"])
