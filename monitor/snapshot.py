@@ -17,10 +17,11 @@ import msgspec
 import numpy as np
 
 from monitor.atomic import replacing
+from monitor.engine.migration import upgrade
 from monitor.engine.results import State
 from monitor.errors import UserError
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"outlierd"
 _HEADER = struct.Struct("<8sHI")  # magic, version, checksum of the rest: a last-piece flag and the frame
 _LENGTH = struct.Struct("<I")
@@ -58,7 +59,7 @@ def decode(pieces: Iterable[bytes]) -> Iterator[State]:
     """Raises Damaged on reaching a bad or missing piece, which may be after some states have been yielded."""
     buffer = bytearray()
     try:
-        for chunk in _verified(pieces):
+        for version, chunk in _verified(pieces):
             buffer += chunk
             while len(buffer) >= _LENGTH.size and len(buffer) >= (end := _LENGTH.size + _LENGTH.unpack_from(buffer)[0]):
                 record = msgspec.msgpack.decode(buffer[_LENGTH.size : end], type=_Record)
@@ -67,8 +68,9 @@ def decode(pieces: Iterable[bytes]) -> Iterator[State]:
                     name: np.ndarray(shape, _dtype(kind), bytearray(data))
                     for name, (kind, shape, data) in record.arrays.items()
                 }
-                yield State(record.host, record.facts, arrays)
-    except (zstd.ZstdError, msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
+                state = State(record.host, record.facts, arrays)
+                yield from upgrade(state) if version == 1 else [state]
+    except (zstd.ZstdError, msgspec.DecodeError, KeyError, ValueError, TypeError, RecursionError) as error:
         raise Damaged(f"the snapshot is malformed: {error}") from error
     if buffer:
         raise Damaged("the snapshot ends inside a host's state")
@@ -110,20 +112,20 @@ def _chunks(states: Iterable[State]) -> Iterator[tuple[bool, bytearray]]:
     yield True, buffer
 
 
-def _verified(pieces: Iterable[bytes]) -> Iterator[bytes]:
+def _verified(pieces: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
     checksum, last = 0, False
     for piece in pieces:
         if len(piece) <= _HEADER.size or not piece.startswith(_MAGIC):
             raise Damaged("this is not an outlierd snapshot")
         _, version, expected = _HEADER.unpack_from(piece)
-        if version != VERSION:
-            raise Damaged(f"the snapshot has format version {version}, and this release reads version {VERSION}")
+        if not 1 <= version <= VERSION:
+            raise Damaged(f"the snapshot has format version {version}, and this release reads up to {VERSION}")
         body = piece[_HEADER.size :]
         checksum = zlib.crc32(body, checksum)
         if last or checksum != expected:
             raise Damaged("the snapshot is damaged: its checksum does not match")
         last = bool(body[0])
-        yield zstd.ZstdDecompressor().decompress(body[1:], _PIECE)
+        yield version, zstd.ZstdDecompressor().decompress(body[1:], _PIECE)
     if not last:
         raise Damaged("the snapshot is cut short")
 

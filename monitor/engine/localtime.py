@@ -24,3 +24,11 @@ def local_time(time: Floats, zone: str) -> Floats:
     quarters, which = np.unique(time // _QUARTER, return_inverse=True)
     offsets: Floats = np.array([_offset(zone, quarter) for quarter in quarters.tolist()])
     return time + offsets[which]
+
+
+def rezone(local: Floats, old: str | int, new: str) -> Floats:
+    """The same moments in another zone. In place of a zone, `old` may be its offset in seconds at the last of them."""
+    if isinstance(old, int):
+        return local - old + _offset(new, (local[-1] - old) // _QUARTER)
+    near = 2 * local - local_time(local, old)  # off only where the offset changes
+    return local_time(local - (local_time(near, old) - near), new)

@@ -1,21 +1,25 @@
 """The models of hosts that have the same metrics and settings, kept side by side and scored in one call."""
 
+import hashlib
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config import Config
+from monitor.config.detection import Detection
 from monitor.engine.counters import COUNTER
 from monitor.engine.extras import Extras
 from monitor.engine.features import Features
-from monitor.engine.incidents.tracker import IncidentTracker
+from monitor.engine.findings import Finding
+from monitor.engine.localtime import rezone
 from monitor.engine.model import serialisation, step, training, tuning
 from monitor.engine.model import state as model_state
+from monitor.engine.model.reporter import Reporter
 from monitor.engine.model.state import DAY, ScoreBuffer
-from monitor.engine.results import State, Trace, Verdict
-from monitor.events import Event
-from monitor.samples import Floats, Rows
+from monitor.engine.results import State, Trace, Verdict, assign
+from monitor.samples import MAX_METRICS, Floats, Rows
 
 STALE = 7 * DAY  # a metric that has been missing for so long gives up its place when a new one comes
 
@@ -27,50 +31,87 @@ class ModelGroup:
         self.extras = Extras(config, self.features.names)
         own = model_state.TEXTBOOK_BUILT_IN if self.detection.preset == "textbook" else model_state.BUILT_IN
         self.detectors = model_state.DETECTORS[:own] + self.extras.names
-        settings, width = model_state.settings_of(self.detection, tuning.TUNING), len(self.features.names)
+        settings = model_state.settings_of(self.detection, tuning.TUNING)
+        width = max(len(self.features.names), 1)  # a host with nothing to score has a model too, which never runs
         self.model = model_state.allocate(slots, width, len(self.detectors), config.detectors, settings[0])
         self._work = model_state.workspace_for(settings, self.features.rules, self.extras.calibrated, self.model)
         self._legend = serialisation.Legend(
             list(self.features.names), self.features.meanings, list(self.detectors), self.detection.preset
         )
         self.counters = np.zeros((slots, len(self.features.counters)), COUNTER)
-        self.incidents = IncidentTracker(self.features, self.model)
+        self.last_seen = np.zeros((slots, len(inputs)))  # when each input last had a value
+        self.reporter = Reporter(self.features, self.model, settings[0], _digest(config, self.detection))
+        self._timezone = config.timezone
         self.hosts = [""] * slots
         self.free = list(reversed(range(slots)))
 
-    def admit(self, host: str, state: State | None = None) -> tuple[int, list[str]]:
+    def admit(self, host: str, time: float, state: State | None) -> tuple[int, list[str]]:
         """Returns the host's slot, and what had to be reset of `state`."""
         slot = self.free.pop()
         self.hosts = [*self.hosts[:slot], host, *self.hosts[slot + 1 :]]  # a new list, since traces hold the old
         serialisation.clear(self.model, slot)
+        last_seen = state.facts["last_seen"] if state else {}
+        self.last_seen[slot] = [last_seen.get(name, time) for name in self.features.inputs]
         if not state:
             return slot, []
-        saved = serialisation.Legend(*state.facts["legend"])
+        saved = serialisation.Legend(**state.facts["legend"])
         reset = serialisation.load(self.model, self._work, slot, self._legend, saved, state.arrays)
-        for name, counter in zip(state.facts["counters"], state.arrays["counters"], strict=True):
+        if state.facts["timezone"] != self._timezone:
+            serialisation.realign(self.model, slot, partial(rezone, old=state.facts["timezone"], new=self._timezone))
+        for index, name in enumerate(state.facts["counters"]):
             if name in self.features.counters:
-                self.counters[slot, self.features.counters.index(name)] = counter
-        self.incidents.load(slot, state.facts)
+                assign(
+                    self.counters[slot, self.features.counters.index(name), ...], state.arrays["counters"][index, ...]
+                )
+        self.reporter.load(slot, state.facts)
         return slot, reset + self.extras.load(slot, state.arrays)
 
     def release(self, slot: int) -> None:
         self.counters[slot] = 0
-        self.incidents.clear(slot)
+        self.reporter.clear(slot)
         self.extras.clear(slot)
         self.free.append(slot)
 
     def save(self, slot: int) -> State:
         features = self.features
-        facts = {"inputs": list(features.inputs), "legend": list(self._legend), "counters": list(features.counters)}
+        facts = {
+            "inputs": list(features.inputs),
+            "last_seen": dict(zip(features.inputs, self.last_seen[slot].tolist(), strict=True)),
+            "legend": self._legend._asdict(),
+            "counters": list(features.counters),
+            "timezone": self._timezone,
+        }
         arrays = (
             serialisation.save(self.model, slot) | self.extras.save(slot) | {"counters": self.counters[slot].copy()}
         )
-        return State(self.hosts[slot], facts | self.incidents.save(slot), arrays)
+        return State(self.hosts[slot], facts | self.reporter.save(slot), arrays)
 
-    def stale(self, slot: int, time: float) -> set[str]:
-        metrics = self.model.metrics[slot]
-        gone = (metrics["seen"] > 0) & (metrics["last_time"] < time - STALE) & (metrics["lanes"] == 0)
-        return {name for name, is_gone in zip(self.features.names, gone, strict=True) if is_gone}
+    def freeze(self, slot: int, frozen: bool) -> None:
+        self.model.hosts["frozen"][slot] = frozen
+
+    def status(self, slot: int) -> tuple[float, float, bool]:
+        """How far the host has warmed up, its latest score, and whether it is frozen."""
+        seen, rows, score, frozen = self.model.hosts[["seen", "rows", "score", "frozen"]][slot].item()
+        return min(seen / self.detection.warm_up, 1.0), score if rows else np.nan, frozen
+
+    def note_seen(self, slot: Rows, time: Floats, inputs: Floats) -> None:
+        """Rows come in order of slot."""
+        at = np.flatnonzero(np.diff(slot, prepend=-1))
+        latest = np.maximum.reduceat(np.where(np.isfinite(inputs), time[:, None], 0.0), at)
+        self.last_seen[slot[at]] = np.maximum(self.last_seen[slot[at]], latest)
+
+    def current(self, slot: int, time: float) -> set[str]:
+        """The inputs that are not stale."""
+        return {
+            name for name, seen in zip(self.features.inputs, self.last_seen[slot], strict=True) if time <= seen + STALE
+        }
+
+    def has_room(self, slot: Rows, time: Floats) -> NDArray[np.bool_]:
+        """At which of these rows a new metric may find a place, if nothing comes before them."""
+        if len(self.features.inputs) < MAX_METRICS:
+            return np.ones(len(slot), np.bool_)
+        room: NDArray[np.bool_] = time > self.last_seen.min(axis=1)[slot] + STALE
+        return room
 
     def score(
         self,
@@ -81,26 +122,26 @@ class ModelGroup:
         muted: NDArray[np.bool_],
         inputs: Floats,
         labels: Callable[[int], dict[str, str]],
-    ) -> tuple[ScoreBuffer, list[tuple[int, Event]]]:
-        """Rows come in order of slot and time. Each event is returned with the row that decided it."""
+    ) -> tuple[ScoreBuffer, list[tuple[int, Finding]]]:
+        """Rows come in order of slot and time. Each finding is returned with the row that decided it."""
         value, count = self.features.compute(self.counters, slot, time, inputs), len(time)
         buffer = ScoreBuffer(
             time, local, interval, muted, value, np.empty((count, len(self.extras.names))), np.empty(count, np.int8),
             np.empty(count), np.empty((count, len(self.detectors))), *np.empty((4, *value.shape)),
         )  # fmt: skip
         at = np.flatnonzero(np.diff(slot, prepend=-1))
-        slots, end, events = slot[at], np.append(at[1:], count), []
+        slots, end, findings = slot[at], np.append(at[1:], count), []
         while len(slots):
             lesson = at + training.rows_to_go(self.model, slots)
             stop = np.minimum(lesson, end)
-            events += self._run(buffer, slots, at, stop, labels)
+            findings += self._run(buffer, slots, at, stop, labels)
             if len(due := slots[stop == lesson]):
                 due = due[~self.model.hosts["frozen"][due]]
                 training.train(self.model, self._work, due)
                 for own in due.tolist() if self.extras.active else ():
                     self.extras.learn(own)
             slots, at, end = (column[stop < end] for column in (slots, stop, end))
-        return buffer, events
+        return buffer, findings
 
     def trace(self, rows: Rows, slot: Rows, buffer: ScoreBuffer) -> Trace:
         about = self.hosts, self.features.names, self.detectors, self.detection.threshold
@@ -111,24 +152,32 @@ class ModelGroup:
 
     def _run(
         self, buffer: ScoreBuffer, slots: Rows, start: Rows, stop: Rows, labels: Callable[[int], dict[str, str]]
-    ) -> list[tuple[int, Event]]:
+    ) -> list[tuple[int, Finding]]:
         """Score a stretch of each host's rows in which nothing is trained."""
         stretches = (
             list(zip(slots.tolist(), map(slice, start, stop, strict=True), strict=True)) if self.extras.active else []
         )
         for own, rows in stretches:
             buffer.extra[rows] = self.extras.score(own, buffer.value[rows])
-        at, events = start.copy(), []
+        at, findings = start.copy(), []
         while len(slots):
             step.run(self.model, self._work, buffer, slots, at, stop)
-            news = np.flatnonzero(self.model.incidents["notice"][slots].any(axis=1))
+            news = self.reporter.with_news(slots)
             for own, row, last in zip(*(each[news].tolist() for each in (slots, at - 1, stop - 1)), strict=True):
                 fault = self.extras.fault(own, last - row) if stretches else None
-                events += [
-                    (row, e) for e in self.incidents.report(own, self.hosts[own], labels(row), buffer, row, fault)
+                findings += [
+                    (row, each) for each in self.reporter.take(own, self.hosts[own], labels(row), buffer, row, fault)
                 ]
             slots, at, stop = slots[news], at[news], stop[news]
         for own, rows in stretches:
             if not self.model.hosts["frozen"][own]:
                 self.extras.keep(own, buffer.value[rows][buffer.verdict[rows] <= Verdict.NORMAL])
-        return events
+        return findings
+
+
+def _digest(config: Config, detection: Detection) -> str:
+    """Of all that bears on how these hosts' samples are judged."""
+    settings = detection.model_dump_json(exclude={"hosts"}) + config.model_dump_json(
+        include={"timezone", "input", "detectors"}
+    )
+    return hashlib.blake2b(settings.encode(), digest_size=8).hexdigest()

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config import Config
+from monitor.engine.findings import Finding
 from monitor.engine.localtime import local_time
 from monitor.engine.model_group import ModelGroup
 from monitor.engine.results import Result, State
-from monitor.events import Event
 from monitor.samples import MAX_METRICS, Floats, Rows, Samples
 
 GROUP_CELLS = 4096  # hosts times metrics on the largest model group
@@ -44,7 +44,7 @@ class ModelRegistry:
             return self.groups[int(self._group[host])], int(self._slot[host])
         return None
 
-    def place(self, host: int, name: str, inputs: tuple[str, ...], state: State | None) -> list[str]:
+    def place(self, host: int, name: str, inputs: tuple[str, ...], time: float, state: State | None) -> list[str]:
         """Returns what had to be reset of `state`."""
         self._reach(host)
         kind = (inputs, self._config.detection.patterns_of(name))
@@ -57,7 +57,7 @@ class ModelRegistry:
             self.groups[number] = ModelGroup(self._config, *kind, slots)
             alike.append(number)
         self._group[host] = number
-        self._slot[host], reset = self.groups[number].admit(name, state)
+        self._slot[host], reset = self.groups[number].admit(name, time, state)
         return reset
 
     def remove(self, host: int) -> None:
@@ -72,41 +72,51 @@ class ModelRegistry:
                 if not self._kinds[kind]:
                     del self._kinds[kind]
 
-    def score(self, delivery: Delivery, rows: Rows, result: Result) -> None:
-        """A host that sends a new metric moves to another model group, at exactly that row."""
+    def score(self, delivery: Delivery, rows: Rows, result: Result) -> list[Finding]:
+        """Returns the findings in order. A host that sends a new metric moves to another group, at exactly that row."""
         self._reach(int(delivery.host.max(initial=0)))
-        events: list[tuple[int, Event]] = []
+        findings: list[tuple[int, Finding]] = []
         while len(rows):
             groups, slots = self._group[delivery.host[rows]], self._slot[delivery.host[rows]]
             order = np.argsort(groups * GROUP_CELLS + slots, kind="stable")
             starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
             later = [
-                self._score_group(self.groups.get(int(number)), delivery, own, result, events)
+                self._score_group(self.groups.get(int(number)), delivery, own, result, findings)
                 for number, own in zip(groups[order[starts]], np.split(rows[order], starts[1:]), strict=True)
             ]
             rows = np.sort(np.concatenate(later))
             for row in rows[np.unique(delivery.host[rows], return_index=True)[1]].tolist():
                 self._widen(delivery, row)
-        result.events += [event for _, event in sorted(events, key=lambda pair: pair[0])]
+        return [finding for _, finding in sorted(findings, key=lambda pair: pair[0])]
 
     def _score_group(
-        self, group: ModelGroup | None, delivery: Delivery, rows: Rows, result: Result, events: list[tuple[int, Event]]
+        self,
+        group: ModelGroup | None,
+        delivery: Delivery,
+        rows: Rows,
+        result: Result,
+        findings: list[tuple[int, Finding]],
     ) -> Rows:
         """Returns the rows that must wait for their host to move."""
         if group is None:
             return rows
         inputs, novel = _gather(delivery, rows, group.features.inputs)
-        later = rows[:0]
-        if novel.any() and len(group.features.inputs) >= MAX_METRICS:
-            result.dropped["too_many_metrics"] += int(novel.sum())
-        elif novel.any():
+        samples, slot, time, later = (
+            delivery.samples,
+            self._slot[delivery.host[rows]],
+            delivery.samples.time[rows],
+            rows[:0],
+        )
+        if novel.any():
+            moving = rows[novel & group.has_room(slot, time)]
             first = np.full(len(self._group), len(delivery.host))
-            np.minimum.at(first, delivery.host[rows[novel]], rows[novel])
+            np.minimum.at(first, delivery.host[moving], moving)
             now = rows < first[delivery.host[rows]]
-            rows, later, inputs = rows[now], rows[~now], inputs[now]
+            rows, later, inputs, slot, time = rows[now], rows[~now], inputs[now], slot[now], time[now]
+            if refused := int(novel[now].sum()):
+                result.dropped["too_many_metrics"] += refused
+        group.note_seen(slot, time, inputs)
         if len(rows) and group.features.names:
-            samples, slot = delivery.samples, self._slot[delivery.host[rows]]
-            time = samples.time[rows]
             buffer, news = group.score(
                 slot,
                 time,
@@ -116,7 +126,7 @@ class ModelRegistry:
                 inputs,
                 lambda row: dict(samples.layouts[samples.layout[rows[row]]].labels),
             )
-            events += [(int(rows[row]), event) for row, event in news]
+            findings += [(int(rows[row]), finding) for row, finding in news]
             result.traces.append(group.trace(rows, slot, buffer))
         return later
 
@@ -124,12 +134,15 @@ class ModelRegistry:
         samples, host = delivery.samples, int(delivery.host[row])
         name, metrics, _ = samples.layouts[samples.layout[row]]
         new = {metric for metric, value in zip(metrics, samples.values[row], strict=False) if np.isfinite(value)}
-        kept, state = set(), None
+        kept, state, time = set[str](), None, float(samples.time[row])
         if found := self.find(host):
             group, slot = found
-            kept, state = set(group.features.inputs) - group.stale(slot, samples.time[row]), group.save(slot)
+            kept = group.current(slot, time)
+            if len(kept) == MAX_METRICS:  # what looked stale has come again since
+                return
+            state = group.save(slot)
             self.remove(host)
-        self.place(host, name, tuple(sorted([*kept, *sorted(new - kept)][:MAX_METRICS])), state)
+        self.place(host, name, tuple(sorted([*kept, *sorted(new - kept)][:MAX_METRICS])), time, state)
 
     def _reach(self, host: int) -> None:
         if host >= len(self._group):

@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.recfunctions import assign_fields_by_name
 from numpy.typing import NDArray
 
 from monitor.events import Event
@@ -66,3 +67,8 @@ class State(NamedTuple):
     host: str | None
     facts: dict[str, Any]
     arrays: dict[str, NDArray[Any]]
+
+
+def assign(records: NDArray[Any], saved: NDArray[Any]) -> None:
+    """Load saved records field by field. A field that they lack keeps its value, and one that is gone is skipped."""
+    assign_fields_by_name(records, saved, zero_unassigned=False)

@@ -8,13 +8,16 @@ from typing import Literal
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from monitor.commands import Accept, Command, Freeze, Maintenance, Reset, Retire
 from monitor.config import Config
 from monitor.engine.batch import SampleBatch
+from monitor.engine.checks import silence
 from monitor.engine.clock import StreamClock
+from monitor.engine.findings import Extremes, Finding
 from monitor.engine.hosts import DROPPED, ESTABLISHED, FRESH, PRESENT, PROBATION, RETIRED, SILENT, HostRegistry, due_at
-from monitor.engine.incidents import summaries
+from monitor.engine.incidents.machine import HostIncidents, Incident, IncidentMachine, abandoned
 from monitor.engine.model_registry import Delivery, ModelRegistry
 from monitor.engine.results import HostStatus, Result, State
 from monitor.events import Event, Reason
@@ -29,9 +32,10 @@ class Scorer:
         self._hosts = HostRegistry(config.detection, max_hosts or MAX_HOSTS)
         self._models = ModelRegistry(config)
         self._labels: dict[int, dict[str, str]] = {}
-        self._silences: dict[int, Event] = {}
         self._windows: dict[str, Maintenance] = {}
-        self._orphans: list[Event] = []  # committed incidents of hosts whose models were lost
+        self._silence = silence.Silence(self._hosts)
+        self._machine = IncidentMachine()
+        self._inherited = False  # whether incidents were loaded or adopted, which the checks may be unable to follow
 
     @property
     def population(self) -> int:
@@ -45,8 +49,7 @@ class Scorer:
         return [window for window in self._windows.values() if window.end > self._now()]
 
     def push(self, batch: SampleBatch) -> Result:
-        samples, result = batch.samples, Result([summaries.ending(e, self._now(), "reset") for e in self._orphans])
-        self._orphans = []
+        samples, result = batch.samples, Result(self._end_abandoned())
         shapes: dict[tuple[str, ...], int] = {}
         shape = np.array([shapes.setdefault(each.metrics, len(shapes)) for each in samples.layouts], np.int64)
         host = self._hosts.look_up([each.host for each in samples.layouts])[samples.layout]
@@ -55,15 +58,14 @@ class Scorer:
         while True:
             start, stop, overdue, returned = self._hosts.advance()
             rows = start + np.flatnonzero(fate[start:stop] == FRESH)
-            self._models.score(delivery, rows, result)
+            result.events += self._machine.report(self._models.score(delivery, rows, result))
             if self._config.input.labels:
                 latest = dict(zip(host[rows].tolist(), samples.layout[rows].tolist(), strict=True))
                 self._labels |= {number: dict(samples.layouts[index].labels) for number, index in latest.items()}
             for number in overdue:
                 result.events += self._miss(number)
             if returned is not None:
-                self._hosts.entries["state"][returned] = PRESENT
-                result.events += self._end_silence(returned, samples.time[stop], "recovered")
+                result.events += self._machine.report([self._silence.returned(returned, float(samples.time[stop]))])
             elif not overdue:
                 break
         self._hosts.tidy()
@@ -79,22 +81,26 @@ class Scorer:
         if isinstance(command, Freeze):
             for name, number in self._hosts.numbers.items():
                 if _matches(name, command.hosts) and (found := self._models.find(number)):
-                    found[0].model.hosts["frozen"][found[1]] = command.frozen
+                    found[0].freeze(found[1], command.frozen)
             return []
         if command.host not in self._hosts.numbers:
             return []
         number = self._hosts.numbers[command.host]
         time = max(self._now(), float(self._hosts.entries["last"][number]))
+        anomalies = [each for each in self._machine.of(command.host) if each.latest.kind != "silence"]
         match command:
             case Retire():
                 return self._retire(number, time)
             case Reset():
-                events = self._end_anomalies(number, time, "reset")
-                self._models.remove(number)
+                events = self._end(anomalies, time, "reset")
+                self._remove_model(number)
                 return events
             case Accept():
-                found = self._models.find(number)
-                return found[0].incidents.accept(found[1], command.incident, time) if found else []
+                events = self._end([each for each in anomalies if each.latest.id == command.incident], time, "accepted")
+                if found := self._models.find(number):
+                    for extremes in self._machine.extremes(command.host, command.incident):
+                        found[0].reporter.accept(found[1], extremes)
+                return events
 
     def hosts(self) -> list[HostStatus]:
         troubled, now = {event.host for event in self.incidents()}, self._now()
@@ -106,8 +112,7 @@ class Scorer:
                 continue
             progress, score, frozen = 0.0, math.nan, False
             if found := self._models.find(number):
-                learned, score, frozen = found[0].model.hosts[["seen", "score", "frozen"]][found[1]].item()
-                progress = min(learned / found[0].detection.warm_up, 1.0)
+                progress, score, frozen = found[0].status(found[1])
             state: Literal["warming", "normal", "incident", "silent", "maintenance", "retired"]
             if presence[number] != PRESENT:
                 state = "silent" if presence[number] == SILENT else "retired"
@@ -122,56 +127,56 @@ class Scorer:
 
     def incidents(self) -> list[Event]:
         """The latest event of each open incident."""
-        anomalies = (event for group in self._models.groups.values() for event in group.incidents.open.values())
-        return sorted([*anomalies, *self._silences.values(), *self._orphans], key=lambda event: event.id)
+        return sorted((incident.latest for incident in self._machine), key=lambda event: event.id)
 
     def adopt(self, committed: Iterable[Event]) -> None:
         """Make these the open incidents, so that recomputing on another release or CPU doubles and loses none."""
-        by_host: dict[str | None, list[Event]] = {event.host: [] for event in self.incidents()}
-        for event in committed:
-            by_host.setdefault(event.host, []).append(event)
-        self._orphans = []
-        for name, events in by_host.items():
-            number = self._hosts.numbers.get(name or "")
-            if number is None or not (found := self._models.find(number)):
-                self._orphans += events
-                continue
-            found[0].incidents.overrule(found[1], (event for event in events if event.kind != "silence"))
-            if self._silences.pop(number, None):
-                self._hosts.entries["state"][number] = PRESENT
-            for event in (event for event in events if event.kind == "silence"):
-                self._silences[number], self._hosts.entries["state"][number] = event, SILENT
+        wanted = {event.id: event for event in committed}
+        for incident in list(self._machine):
+            if incident.latest.id in wanted:
+                incident.latest = wanted.pop(incident.latest.id)
+            else:
+                for finding in incident.active:
+                    self._forget(finding)
+                self._machine.discard(incident)
+        for event in wanted.values():
+            self._machine.adopt(event, self._seed(event) or [Finding.behind(event, "adopted", event.id)])
+        self._inherited = True
         for feed, clock in self._hosts.clocks.items():
             self._hosts.set_clock(feed, clock)
 
     def save(self) -> Iterator[State]:
         """The scorer's own state, then each host's."""
-        own = {"clocks": list(self._hosts.clocks.items()), "windows": self.maintenance, "orphans": self._orphans}
+        own = {"clocks": list(self._hosts.clocks.items()), "windows": self.maintenance}
         yield State(None, msgspec.to_builtins(own), {})
-        for name, number in self._hosts.numbers.items():
-            found = self._models.find(number)
-            _, facts, arrays = found[0].save(found[1]) if found else State(name, {}, {})
-            facts |= {"labels": self._labels.get(number), "silence": msgspec.to_builtins(self._silences.get(number))}
-            yield State(name, facts, arrays | {"entry": self._hosts.entries[number : number + 1].copy()})
+        for name in dict.fromkeys([*self._hosts.numbers, *(str(each.latest.host) for each in self._machine)]):
+            facts, arrays = {"incidents": msgspec.to_builtins(self._machine.save(name))}, {}
+            if (number := self._hosts.numbers.get(name)) is not None:
+                facts["labels"], arrays["entry"] = self._labels.get(number), self._hosts.entries[[number]]
+                if found := self._models.find(number):
+                    model = found[0].save(found[1])
+                    facts, arrays = facts | model.facts, arrays | model.arrays
+            yield State(name, facts, arrays)
 
     def load(self, states: Iterable[State]) -> list[str]:
-        """Returns what no longer fitted the configuration and was reset."""
+        """Takes any of the states that were saved. Returns what no longer fitted the configuration and was reset."""
         reset: defaultdict[str, int] = defaultdict(int)
+        self._inherited = True
         for state in states:
             name, facts, arrays = state
             if name is None:
                 for feed, clock in facts["clocks"]:
                     self._hosts.set_clock(feed, clock)
                 self._windows |= {each.hosts: each for each in msgspec.convert(facts["windows"], list[Maintenance])}
-                self._orphans += msgspec.convert(facts["orphans"], list[Event])
+                continue
+            self._machine.load(name, msgspec.convert(facts["incidents"], HostIncidents))
+            if "entry" not in arrays:  # only its incidents are known
                 continue
             number = self._hosts.restore(name, arrays["entry"][0])
             if facts["labels"]:
                 self._labels[number] = facts["labels"]
-            if facts["silence"]:
-                self._silences[number] = msgspec.convert(facts["silence"], Event)
             if "inputs" in facts:
-                for part in self._models.place(number, name, tuple(facts["inputs"]), state):
+                for part in self._models.place(number, name, tuple(facts["inputs"]), self._now(), state):
                     reset[part] += 1
         return [f"{part}, on {count} host{'s' * (count > 1)}" for part, count in reset.items()]
 
@@ -192,30 +197,64 @@ class Scorer:
         name, entry = self._hosts.names[number], self._hosts.entries[number]
         time = due_at(entry, self._hosts.waits)
         if entry["seen"] < ESTABLISHED or entry["state"] == RETIRED:
+            events = self._retire(number, time)
             self._hosts.forget(number)
-            self._models.remove(number)
+            self._remove_model(number)
             self._labels.pop(number, None)
-            return []
+            return events
         if entry["state"] == SILENT:
             return self._retire(number, time)
         for window in self._windows.values():
             if window.start <= time and entry["heard"] < window.end and _matches(name, window.hosts):
                 entry["heard"] = window.end
                 return []
-        entry["state"] = SILENT
-        self._silences[number] = summaries.silence(name, time, float(entry["last"]), self._labels.get(number, {}))
-        return [self._silences[number]]
+        return self._machine.report([self._silence.missed(number, time, self._labels.get(number, {}))])
 
     def _retire(self, number: int, time: float) -> list[Event]:
         self._hosts.entries["state"][number] = RETIRED
-        return self._end_anomalies(number, time, "retired") + self._end_silence(number, time, "retired")
+        return self._end(self._machine.of(self._hosts.names[number]), time, "retired")
 
-    def _end_anomalies(self, number: int, time: float, reason: Reason) -> list[Event]:
+    def _remove_model(self, number: int) -> None:
+        self._models.remove(number)
+        self._machine.forget_ended(self._hosts.names[number])
+
+    def _end(self, incidents: Iterable[Incident], time: float, reason: Reason) -> list[Event]:
+        """End their findings, whatever the checks make of them."""
+        findings = [finding.ended(time, reason) for incident in incidents for finding in incident.active]
+        return self._machine.report(replace(each, extremes=self._forget(each)) for each in findings)
+
+    def _end_abandoned(self) -> list[Event]:
+        """No incident stays open that no check would ever end."""
+        inherited, self._inherited = list(self._machine) if self._inherited else [], False
+        findings = [each for incident in inherited for each in incident.active if not self._is_followed(each)]
+        return self._machine.report(
+            replace(abandoned(each, self._now()), extremes=self._forget(each)) for each in findings
+        )
+
+    def _is_followed(self, finding: Finding) -> bool:
+        if (number := self._hosts.numbers.get(finding.host or "")) is None:
+            return False
+        if finding.check == silence.CHECK:
+            return self._silence.follows(number)
         found = self._models.find(number)
-        return found[0].incidents.close_all(found[1], time, reason) if found else []
+        return found is not None and found[0].reporter.follows(found[1], finding)
 
-    def _end_silence(self, number: int, time: float, reason: Reason) -> list[Event]:
-        return [summaries.ending(self._silences.pop(number), time, reason)] if number in self._silences else []
+    def _seed(self, event: Event) -> list[Finding]:
+        """Have a check follow an incident that it did not find itself, if one can."""
+        if (number := self._hosts.numbers.get(event.host or "")) is None or not (found := self._models.find(number)):
+            return []
+        if event.kind == "silence":
+            return [self._silence.seed(number, event)]
+        return found[0].reporter.seed(found[1], event)
+
+    def _forget(self, finding: Finding) -> Extremes:
+        """Have its check stop following it."""
+        if (number := self._hosts.numbers.get(finding.host or "")) is not None:
+            if finding.check == silence.CHECK:
+                self._silence.forget(number)
+            elif found := self._models.find(number):
+                return found[0].reporter.forget(found[1], finding)
+        return {}
 
 
 def _matches(host: str, pattern: str) -> bool:

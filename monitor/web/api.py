@@ -20,7 +20,7 @@ from monitor.commands import Accept, Command, Maintenance, Reset, Retire
 from monitor.config import Config
 from monitor.config.http import is_loopback
 from monitor.engine.batch import partition_of
-from monitor.engine.incidents.tracker import REMEMBERED
+from monitor.engine.incidents.machine import REMEMBERED
 from monitor.errors import UserError
 from monitor.samples import MAX_NAME_LENGTH, MAX_TIME
 from monitor.web import views

@@ -26,7 +26,7 @@ def work(rig, fleet, first, last, seed=None):
 def crashing():
     """Workers stop as killed ones do, without a last snapshot."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("monitor.daemon.stages.scorer.Scoring.finish", lambda *_: None)
+        patch.setattr("monitor.daemon.stages.scorer.ScorerStage.finish", lambda *_: None)
         yield
 
 

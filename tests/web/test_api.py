@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from monitor.commands import Accept, Freeze, Maintenance, Reset, Retire
 from monitor.engine.batch import partition_of
-from monitor.engine.incidents.tracker import REMEMBERED
+from monitor.engine.incidents.machine import REMEMBERED
 from monitor.errors import UserError
 from monitor.web.incidents import Incidents
 from monitor.web.status import Health, StatusCache

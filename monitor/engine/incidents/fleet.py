@@ -9,11 +9,16 @@ import math
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
 
+from monitor.engine.findings import Edge, Finding
+from monitor.engine.incidents import machine
+from monitor.engine.incidents.machine import HostIncidents, IncidentMachine
+from monitor.engine.migration import upgrade_fleet
 from monitor.events import Event, Severity, incident_id, moment
 
 TOGETHER = 300.0  # seconds within which hosts must open incidents to found a fleet incident
@@ -30,7 +35,7 @@ def quorum(population: int) -> int:
     return min(math.ceil(max(5, math.sqrt(population), population / 100)), MAX_LONE // 2)
 
 
-class _Lone(msgspec.Struct, array_like=True):
+class _Lone(msgspec.Struct):
     """A host's incident that belongs to no fleet incident so far."""
 
     host: str | None
@@ -40,39 +45,51 @@ class _Lone(msgspec.Struct, array_like=True):
 
 
 class _Group(msgspec.Struct):
-    """A fleet incident."""
+    """The hosts' incidents behind a fleet incident."""
 
-    latest: Event
+    id: str
     since: float  # it takes in the incidents that open from `since` to `until`
     until: float
     quorum: int
     size: int = 0
     open: int = 0
-    announced: int = 0  # its size in `latest`
+    announced: int = 0  # its size when it was last reported
     last_end: float = 0.0
     causes: dict[str, int] = {}
 
 
+class _DeadFeed(msgspec.Struct):
+    id: str
+    since: datetime
+
+
 class _State(msgspec.Struct):
+    version: int = 2
     lone: dict[str, _Lone] = {}
     groups: dict[str, _Group] = {}
     parents: dict[str, str] = {}  # of the open members
-    feed: Event | None = None
+    feed: _DeadFeed | None = None  # the last time that it died
+    incidents: HostIncidents = msgspec.field(default_factory=HostIncidents)
 
 
 _opened = attrgetter("opened")
 
 
 class Fleet:
+    """The check for many hosts at once and the check for a dead feed, with the machine that they report to."""
+
     def __init__(self) -> None:
-        self._state = _State()
+        self._state, self._machine = _State(), IncidentMachine()
         self._timeline: list[_Lone] = []  # the lone incidents, by opening time
 
     def save(self) -> bytes:
-        return zlib.compress(msgspec.msgpack.encode(self._state), 1)
+        return zlib.compress(msgspec.msgpack.encode(replace(self._state, incidents=self._machine.save(None))), 1)
 
     def load(self, saved: bytes) -> None:
-        self._state = msgspec.msgpack.decode(zlib.decompress(saved), type=_State)
+        fields = msgspec.msgpack.decode(zlib.decompress(saved), type=dict)
+        self._state = msgspec.convert(fields if "version" in fields else upgrade_fleet(fields), _State)
+        self._machine = IncidentMachine()
+        self._machine.load(None, self._state.incidents)
         self._timeline = sorted(self._state.lone.values(), key=_opened)
 
     def group(self, events: Iterable[Event], population: int) -> list[Event]:
@@ -81,29 +98,25 @@ class Fleet:
 
     def feed_died(self, last_sample_time: float, now: float) -> list[Event]:
         last = self._state.feed
-        if last and last.event == "opened":
+        if self._machine.find(None, "feed/"):
             return []
         since = min(last_sample_time, now) if last_sample_time > 0 else now
         # A feed can die twice after the same last sample, and the second time needs an id of its own.
-        name = incident_id("fleet", last.id if last and last.started_at == moment(since) else "feed", since)
+        name = incident_id("fleet", last.id if last and last.since == moment(since) else "feed", since)
         summary = f"no sample has arrived from any host since {moment(since):%Y-%m-%d %H:%M:%S} UTC"
-        self._state.feed = _opening(name, now, since, "critical", summary, {})
-        return [self._state.feed]
+        self._state.feed = _DeadFeed(name, moment(since))
+        finding = _finding(Edge.BEGINS, "feed", "", now, summary)
+        return self._machine.report([replace(finding, severity="critical", score=1.0, started=since, incident_id=name)])
 
     def feed_returned(self, now: float) -> list[Event]:
-        last = self._state.feed
-        if not last or last.event == "resolved":
-            return []
-        time, summary = max(moment(now), last.time), "samples are arriving again"
-        self._state.feed = replace(last, event="resolved", time=time, reason="recovered", summary=summary)
-        return [self._state.feed]
+        return self._machine.report([_finding(Edge.ENDS, "feed", "", now, "samples are arriving again")])
 
     def _take(self, event: Event, needed: int) -> Iterator[Event]:
         state, time = self._state, event.time.timestamp()
         if event.id in state.parents:
             group = state.groups[state.parents[event.id]]
-            yield replace(event, parent=group.latest.id)
-            yield from self._leave(event.id, event) if event.event == "resolved" else _grow(group, event)
+            yield replace(event, parent=group.id)
+            yield from self._leave(event.id, event) if event.event == "resolved" else self._grow(group, event)
         elif lone := state.lone.get(event.id):
             lone.latest, lone.ended = (None, time) if event.event == "resolved" else (event, math.inf)
             yield event
@@ -111,7 +124,7 @@ class Fleet:
             yield event
         elif covering := next((each for each in state.groups.values() if each.since <= time <= each.until), None):
             yield self._join(covering, event)
-            yield from _grow(covering, event)
+            yield from self._grow(covering, event)
         else:
             state.lone[event.id] = _Lone(event.host, time, event)
             bisect.insort(self._timeline, state.lone[event.id], key=_opened)
@@ -160,7 +173,7 @@ class Fleet:
         labels = {
             key: value for key, value in trigger.labels.items() if all(e.labels.get(key) == value for e in events)
         }
-        group = _Group(_opening(name, time, started, severity, "", labels), since, until, needed)
+        group = _Group(name, since, until, needed)
         group.size = len(members) - len(events)
         group.last_end = max(time if lone.latest else lone.ended for lone in members.values())
         state.groups[name] = group
@@ -168,67 +181,55 @@ class Fleet:
             del state.groups[stale]
 
         joined = [self._join(group, each) for each in events]
-        yield _announce(group)
-        for each in joined:
-            yield each if each.id == trigger.id else replace(each, event="updated", time=max(each.time, moment(time)))
+        finding = _announce(group, Edge.BEGINS, time, severity)
+        yield from self._machine.report([replace(finding, started=started, labels=labels, incident_id=name)])
+        yield from filter(None, (each if each.id == trigger.id else machine.joined(each, time) for each in joined))
 
     def _join(self, group: _Group, event: Event) -> Event:
-        self._state.parents[event.id] = group.latest.id
+        self._state.parents[event.id] = group.id
         group.size += 1
         group.open += 1
         cause = event.metrics[0].name if event.metrics else event.kind
         if cause in group.causes or len(group.causes) < 8:
             group.causes[cause] = group.causes.get(cause, 0) + 1
         # Only a wave that keeps rolling prolongs it: a trickle of unrelated incidents must not.
-        if group.size % group.quorum == 0 and group.latest.event != "resolved":
+        if group.size % group.quorum == 0 and (not group.announced or self._latest(group)):
             group.until = max(group.until, event.time.timestamp() + LINGER)
-        return replace(event, parent=group.latest.id)
+        return replace(event, parent=group.id)
 
     def _leave(self, member: str, event: Event) -> Iterator[Event]:
         """The fleet incident ends when most members have, and the rest are too few to be one."""
         group = self._state.groups[self._state.parents.pop(member)]
         group.open -= 1
-        group.last_end = max(group.last_end, event.time.timestamp(), group.latest.time.timestamp())
-        if group.latest.event != "resolved" and group.open < min(group.quorum, group.size / 2):
-            group.until = min(group.until, group.last_end)
-            group.latest = replace(
-                group.latest,
-                event="resolved",
-                time=moment(group.last_end),
-                reason=event.reason or "recovered",
-                summary=f"{group.size - group.open} of {group.size} hosts' incidents have ended",
-            )
-            yield group.latest
+        group.last_end = max(group.last_end, event.time.timestamp())
+        if group.open < min(group.quorum, group.size / 2):
+            summary = f"{group.size - group.open} of {group.size} hosts' incidents have ended"
+            finding = _finding(Edge.ENDS, "fleet", group.id, group.last_end, summary)
+            for ending in self._machine.report([replace(finding, reason=event.reason or "recovered")]):
+                group.until = min(group.until, ending.time.timestamp())
+                yield ending
+
+    def _grow(self, group: _Group, member: Event) -> list[Event]:
+        """It is worse when it has doubled or turned critical."""
+        if not (latest := self._latest(group)):
+            return []
+        severity = "critical" if member.severity == "critical" else latest.severity
+        if group.size < 2 * group.announced and severity == latest.severity:
+            return []
+        return self._machine.report([_announce(group, Edge.WORSENS, member.time.timestamp(), severity)])
+
+    def _latest(self, group: _Group) -> Event | None:
+        """None once its incident has ended."""
+        incident = self._machine.find(None, f"fleet/{group.id}")
+        return incident.latest if incident else None
 
 
-def _grow(group: _Group, member: Event) -> Iterator[Event]:
-    """An update when it has doubled or turned critical."""
-    latest = group.latest
-    severity = "critical" if member.severity == "critical" else latest.severity
-    if latest.event != "resolved" and (group.size >= 2 * group.announced or severity != latest.severity):
-        group.latest = replace(latest, event="updated", severity=severity, time=max(latest.time, member.time))
-        yield _announce(group)
-
-
-def _announce(group: _Group) -> Event:
+def _announce(group: _Group, edge: Edge, time: float, severity: Severity) -> Finding:
     causes = ", ".join(f"{cause} on {count}" for cause, count in Counter(group.causes).most_common(3))
-    summary = f"{group.size} hosts are in trouble at once: {causes}"
-    group.latest = replace(group.latest, summary=summary, score=round(group.size / group.quorum, 2))
+    finding = _finding(edge, "fleet", group.id, time, f"{group.size} hosts are in trouble at once: {causes}")
     group.announced = group.size
-    return group.latest
+    return replace(finding, severity=severity, score=round(group.size / group.quorum, 2))
 
 
-def _opening(name: str, time: float, started: float, severity: Severity, summary: str, labels: dict[str, str]) -> Event:
-    return Event(
-        id=name,
-        event="opened",
-        kind="fleet",
-        host=None,
-        time=moment(time),
-        started_at=moment(started),
-        severity=severity,
-        score=1.0,
-        summary=summary,
-        metrics=[],
-        labels=labels,
-    )
+def _finding(edge: Edge, check: str, subject: str, time: float, summary: str) -> Finding:
+    return Finding(edge=edge, time=time, host=None, check=check, subject=subject, kind="fleet", summary=summary)

@@ -1,11 +1,9 @@
 """Events as people read them."""
 
-import math
 from collections.abc import Collection, Sequence
 
-from msgspec.structs import replace
-
-from monitor.events import Blame, Event, Kind, Reason, incident_id, moment
+from monitor.engine.findings import Finding
+from monitor.events import Blame, Event, Reason
 
 _ENDINGS: dict[Reason, str] = {
     "recovered": "{what} is back to normal",
@@ -55,39 +53,19 @@ def trend(host: str, blame: Blame, lasted: float, seconds_left: float | None) ->
     return f"{blame.name} on {host} has climbed {rise}{outlook}"
 
 
-def opening(kind: Kind, host: str, time: float, started: float, labels: dict[str, str]) -> Event:
-    """The caller adds what it knows."""
-    return Event(
-        id=incident_id(kind, host, time),
-        event="opened",
-        kind=kind,
-        host=host,
-        time=moment(time),
-        started_at=moment(min(started, time)),
-        severity="warning",
-        score=0.0,
-        summary="",
-        metrics=[],
-        labels=labels,
-    )
+def silence(host: str, lasted: float) -> str:
+    return f"{host} has sent nothing for {span(lasted)}"
 
 
-def silence(host: str, time: float, heard: float, labels: dict[str, str]) -> Event:
-    summary = f"{host} has sent nothing for {span(time - heard)}"
-    return replace(opening("silence", host, time, heard, labels), summary=summary)
-
-
-def ending(latest: Event, time: float, reason: Reason, score: float = math.nan) -> Event:
-    what = f"{latest.metrics[0].name} on {latest.host}" if latest.metrics else latest.host
-    summary = _ENDINGS[reason].format(what=what)
+def ending(latest: Event, reason: Reason) -> str:
     if latest.kind != "anomaly" and reason == "recovered":
-        summary = f"{what} {'is reporting again' if latest.kind == 'silence' else 'has stopped climbing'}"
-    return replace(
-        latest,
-        event="resolved",
-        time=max(moment(time), latest.time),
-        reason=reason,
-        summary=summary,
-        score=round(score, 3) if math.isfinite(score) else latest.score,
-        seconds_left=None,
-    )
+        return f"{_what(latest)} {'is reporting again' if latest.kind == 'silence' else 'has stopped climbing'}"
+    return _ENDINGS[reason].format(what=_what(latest))
+
+
+def abandoned(finding: Finding) -> str:
+    return f"{_what(finding)} may not have recovered, but is now judged by other settings or models"
+
+
+def _what(trouble: Event | Finding) -> str | None:
+    return f"{trouble.metrics[0].name} on {trouble.host}" if trouble.metrics else trouble.host

@@ -1,3 +1,3 @@
-"""A host's model, compiled. `step` takes each sample through `expecting`, `measuring`, `detectors`, `incidents`
+"""A host's model, compiled. `step` takes each sample through `expecting`, `measuring`, `detectors`, `hysteresis`
 and `learning`; docs/detection.md tells the same story in words.
 """

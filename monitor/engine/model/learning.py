@@ -19,7 +19,7 @@ def learn(model: ModelState, work: Workspace, slot: int, time: float, interval: 
     tuning, host, metrics = work.settings[0], model.hosts[slot], model.metrics[slot]
     speed, raised, overdue = pace(interval), host.score > tuning.threshold, 0
     for lane in range(TREND):
-        overdue |= (time - model.incidents[slot, lane].started > tuning.accept_after) << lane
+        overdue |= (time - model.lanes[slot, lane].started > tuning.accept_after) << lane
     for j in range(len(metrics)):
         metric, reading = metrics[j], work.readings[j]
         if np.isnan(reading.value):

@@ -1,15 +1,16 @@
 """One host's model as named arrays, and back, under the same configuration or another."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.recfunctions import assign_fields_by_name
 from numpy.typing import NDArray
 
 from detectors.kernels import autoencoder, lof
 from monitor.engine.model import training
-from monitor.engine.model.state import ModelState, Workspace
+from monitor.engine.model.state import QUARTER, QUARTERS_KEPT, ModelState, Workspace
+from monitor.engine.results import assign
+from monitor.samples import Floats
 
 RELEARN = 24  # lessons that bring a new autoencoder up to date from the window
 
@@ -27,7 +28,7 @@ def clear(model: ModelState, slot: int) -> None:
     for array in (
         model.hosts,
         model.metrics,
-        model.incidents,
+        model.lanes,
         model.detectors,
         model.quarters,
         *_fitted(model).values(),
@@ -39,8 +40,9 @@ def clear(model: ModelState, slot: int) -> None:
 
 
 def save(model: ModelState, slot: int) -> dict[str, NDArray[Any]]:
-    arrays = {name: getattr(model, name)[slot].copy() for name in ("metrics", "incidents", "habits", "quarters")}
-    arrays["views"] = model.detectors[slot].copy()
+    arrays = {
+        name: getattr(model, name)[slot].copy() for name in ("metrics", "lanes", "detectors", "habits", "quarters")
+    }
     arrays |= {name: array[slot : slot + 1].copy() for name, array in _fitted(model).items()}
     return arrays | {"host": model.hosts[slot : slot + 1].copy(), "window": lof.points(model.windows, slot)}
 
@@ -56,18 +58,18 @@ def load(
     new, old = list(kept), list(kept.values())
     reset = [name for j, name in enumerate(legend.metrics) if j not in kept and name in saved.metrics]
 
-    assign_fields_by_name(model.hosts[slot : slot + 1], arrays["host"])
-    assign_fields_by_name(model.incidents[slot], arrays["incidents"])
+    assign(model.hosts[slot : slot + 1], arrays["host"])
+    assign(model.lanes[slot], arrays["lanes"])
     metrics = model.metrics[slot, new]
-    assign_fields_by_name(metrics, arrays["metrics"][old])
+    assign(metrics, arrays["metrics"][old])
     model.metrics[slot, new], model.habits[slot, new] = metrics, arrays["habits"][old]
     model.quarters[slot] = arrays["quarters"]
     if saved.preset != legend.preset or not kept:
         model.hosts[["seen", "learned", "admit_at", "rows"]][slot] = 0
-        return [*reset, "the window and the autoencoder"] if legend.metrics else reset
-    for name, detector in zip(saved.detectors, arrays["views"], strict=True):
+        return [*reset, "the window and the autoencoder"] if legend.metrics and saved.metrics else reset
+    for index, name in enumerate(saved.detectors):
         if name in legend.detectors:
-            model.detectors[slot, legend.detectors.index(name)] = detector
+            assign(model.detectors[slot, legend.detectors.index(name), ...], arrays["detectors"][index, ...])
 
     window, halves = arrays["window"], len(work.point) // len(legend.metrics)
     spread = np.zeros((len(window), halves, len(legend.metrics)), np.float32)
@@ -86,6 +88,19 @@ def load(
         for _ in range(RELEARN):
             training.train(model, work, np.array([slot]))
     return reset if same_size else [*reset, "the autoencoder"]
+
+
+def realign(model: ModelState, slot: int, convert: Callable[[Floats], Floats]) -> None:
+    """Move the habits to other local times. `convert` is given the present last."""
+    if not model.hosts["quarter"][slot]:
+        return
+    habits, laps = model.habits[slot], model.quarters[slot]
+    places = np.flatnonzero(~np.isnan(habits).all(axis=(0, 2)))
+    quarters = np.append(laps[places].astype(np.int64) * QUARTERS_KEPT + places, model.hosts["quarter"][slot])
+    moved = (convert(quarters * QUARTER) // QUARTER).astype(np.int64)
+    cells, habits[:], laps[:] = habits[:, places], np.nan, 0
+    lap, place = np.divmod(moved[:-1], QUARTERS_KEPT)
+    habits[:, place], laps[place], model.hosts["quarter"][slot] = cells, lap, moved[-1]
 
 
 def _fitted(model: ModelState) -> dict[str, NDArray[Any]]:

@@ -25,7 +25,7 @@ LOF, AUTOENCODER, JUMP, DRIFT, CORRELATION, RECORD = range(6)
 BUILT_IN, TEXTBOOK_BUILT_IN = 6, 2
 LANES, TREND = 3, 2  # a host can have two anomalies open at once, and in the last lane a trend
 ANOMALIES = (1 << TREND) - 1
-NOTHING, OPENED, UPDATED, RECOVERED, NEW_NORMAL, MUTED = range(6)
+NOTHING, BEGAN, WORSENED, RECOVERED, NEW_NORMAL, MUTED = range(6)
 
 
 def _record(**fields: Any) -> np.dtype[Any]:
@@ -93,7 +93,7 @@ METRIC = _record(
     accepted_low="f8",
     accepted_high="f8",
 )
-INCIDENT = _record(open="?", critical="?", notice="i1", started="f8", last_raised="f8", origin="f8", seconds_left="f8")
+LANE = _record(open="?", critical="?", notice="i1", started="f8", last_raised="f8", origin="f8", seconds_left="f8")
 # One metric of the sample in hand.
 READING = _record(
     value="f8",  # NaN if it is missing or not believed
@@ -131,7 +131,7 @@ SETTINGS = _record(
 class ModelState(NamedTuple):
     hosts: Records
     metrics: Records
-    incidents: Records
+    lanes: Records
     detectors: Records
     habits: Singles  # (slots, metrics, quarters, 3): the least, most and mean value in each quarter of three weeks
     quarters: NDArray[np.int16]  # (slots, quarters): in which lap of that ring each place was last written
@@ -146,7 +146,7 @@ def allocate(slots: int, width: int, detectors: int, config: Detectors, settings
     return ModelState(
         np.zeros(slots, HOST),
         np.zeros((slots, width), METRIC),
-        np.zeros((slots, LANES), INCIDENT),
+        np.zeros((slots, LANES), LANE),
         np.zeros((slots, detectors), DETECTOR),
         np.zeros((slots, width, QUARTERS_KEPT, 3), np.float32),
         np.zeros((slots, QUARTERS_KEPT), np.int16),

@@ -6,17 +6,17 @@ from numpy.typing import NDArray
 from detectors.jit import kernel
 from monitor.engine.features import untransformed
 from monitor.engine.model.habits import MEAN, WEEK, past
-from monitor.engine.model.incidents import saturated
+from monitor.engine.model.hysteresis import saturated
 from monitor.engine.model.learning import SETTLING
 from monitor.engine.model.state import (
+    BEGAN,
     DAY,
     HOUR,
-    OPENED,
     QUARTER,
     QUARTERS_A_DAY,
     RECOVERED,
     TREND,
-    UPDATED,
+    WORSENED,
     ModelState,
     ScoreBuffer,
     Singles,
@@ -57,7 +57,7 @@ def _highest(ring: Singles, quarters: NDArray[np.int16], last: int) -> float:
 @kernel(inner=True)
 def look(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, row: int, last: int) -> None:
     """Open, worsen or end the host's trend. `last` is the latest quarter on record."""
-    incident, quarters, time = model.incidents[slot, TREND], model.quarters[slot], buffer.time[row]
+    incident, quarters, time = model.lanes[slot, TREND], model.quarters[slot], buffer.time[row]
     for j in range(len(work.rules)):
         metric, rule, ring = model.metrics[slot, j], work.rules[j], model.habits[slot, j]
         now, member = past(ring, quarters, last, MEAN), metric.lanes >> TREND
@@ -76,7 +76,7 @@ def look(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, row
                     slope, stretch = rise / (length * QUARTER), length
                     break
         if slope and not incident.open:
-            incident.open, incident.notice, incident.started = True, OPENED, time - stretch * QUARTER
+            incident.open, incident.notice, incident.started = True, BEGAN, time - stretch * QUARTER
             incident.origin, incident.last_raised = value - slope * stretch * QUARTER, time
             metric.lanes |= 1 << TREND
             metric.lowest = metric.highest = value
@@ -89,7 +89,7 @@ def look(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, row
         if slope:
             incident.seconds_left = max(100 - buffer.value[row, j], 0.0) / slope
         if rule.percent and not incident.critical and (full or 0 < incident.seconds_left < URGENT):
-            incident.critical, incident.notice = True, incident.notice or UPDATED
+            incident.critical, incident.notice = True, incident.notice or WORSENED
         if value < (incident.origin + metric.highest) / 2:
             incident.notice = RECOVERED
     incident.last_raised = min(incident.last_raised, time)

@@ -1,4 +1,4 @@
-"""From scores to incidents. Each owns some of the host's metrics, so that the others can still open another."""
+"""From scores to findings. Each has a lane and some of the host's metrics, so that the others can begin another."""
 
 from typing import Any
 
@@ -9,15 +9,15 @@ from monitor.engine.model import habits, learning
 from monitor.engine.model.arithmetic import clamp
 from monitor.engine.model.state import (
     ANOMALIES,
+    BEGAN,
     HOUR,
     MINUTE,
     NEW_NORMAL,
-    OPENED,
     QUARTER,
     RECOVERED,
     SATURATED,
     TREND,
-    UPDATED,
+    WORSENED,
     ModelState,
     Records,
     ScoreBuffer,
@@ -68,7 +68,7 @@ def _carry_on(
     model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, row: int, lane: int, score: float
 ) -> None:
     tuning, time, interval = work.settings[0], buffer.time[row], buffer.interval[row]
-    incident, metrics = model.incidents[slot, lane], model.metrics[slot]
+    incident, metrics = model.lanes[slot, lane], model.metrics[slot]
     full, outside = False, False
     for j in range(len(metrics)):
         metric, value = metrics[j], buffer.value[row, j]
@@ -79,8 +79,8 @@ def _carry_on(
     raised = full or (outside and score > tuning.release * tuning.threshold)
     incident.last_raised = time if raised else min(incident.last_raised, time)
     if raised and not incident.critical and (full or score >= CRITICAL * tuning.threshold):
-        incident.critical, incident.notice = True, incident.notice or UPDATED
-    if incident.notice == OPENED:
+        incident.critical, incident.notice = True, incident.notice or WORSENED
+    if incident.notice == BEGAN:
         return
     if full and 0 <= time - incident.started - tuning.accept_after < max(HOUR, 2 * interval):
         now = model.hosts[slot].quarter
@@ -102,9 +102,9 @@ def _carry_on(
 
 @kernel(inner=True)
 def judge(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, row: int, score: float) -> None:
-    """Leaves notices on the host's incidents. `score` is the detectors' own, before the usual ranges limit it."""
+    """Leaves notices on the host's lanes. `score` is the detectors' own, before the usual ranges limit it."""
     tuning, time, interval = work.settings[0], buffer.time[row], buffer.interval[row]
-    host, metrics, incidents = model.hosts[slot], model.metrics[slot], model.incidents[slot]
+    host, metrics, incidents = model.hosts[slot], model.metrics[slot], model.lanes[slot]
     free, newest = -1, -1
     for lane in range(TREND):
         if incidents[lane].open:
@@ -120,7 +120,7 @@ def judge(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, ro
             _enlist(metrics, work, buffer, row, newest)
         elif sure and (newest < 0 or fresh > SECOND * tuning.threshold):
             incident = incidents[free]
-            incident.open, incident.notice = True, OPENED
+            incident.open, incident.notice = True, BEGAN
             incident.started, incident.last_raised = host.raised_since, time
             host.fatigue = min(host.fatigue + 1, MOST_FATIGUE)
             _enlist(metrics, work, buffer, row, free)

@@ -1,0 +1,1 @@
+"""Checks report findings. They never open or close an incident."""
