@@ -40,7 +40,7 @@ class PartitionState:
         self.committed = committed  # as committed
         self.events: list[Event] = []  # these two are not committed yet
         self.scores: list[Record] = []
-        self._population: int | None = None
+        self._reported: EventBatch | None = None  # what the fleet stage knows of this partition, besides events
         self.unsaved_since: float | None = None  # the wall clock
         self._unsaved = 0
 
@@ -65,7 +65,7 @@ class PartitionState:
 
     @property
     def snapshot_due(self) -> bool:
-        enough = max(SAMPLES_PER_SNAPSHOT, SAMPLES_PER_HOST * (self._population or 0))
+        enough = max(SAMPLES_PER_SNAPSHOT, SAMPLES_PER_HOST * (self._reported.population if self._reported else 0))
         return self.unsaved_since is not None and (time.time() > self._snapshot_at or self._unsaved > enough)
 
     def take(self, batch: Batch) -> None:
@@ -99,9 +99,9 @@ class PartitionState:
         self._incidents = None
 
     def output(self) -> Iterator[Record]:
-        population = self.scorer.population
-        for start in range(0, len(self.events) or int(population != self._population), EVENTS_PER_RECORD):
-            event_batch = EventBatch(self._partition, population, self.events[start : start + EVENTS_PER_RECORD])
+        report = self._report()
+        for start in range(0, len(self.events) or int(report != self._reported), EVENTS_PER_RECORD):
+            event_batch = msgspec.structs.replace(report, events=self.events[start : start + EVENTS_PER_RECORD])
             yield Record(self._names.events, msgspec.json.encode(event_batch), partition=0)
         yield from self.scores
 
@@ -109,13 +109,17 @@ class PartitionState:
         return self._snapshots.remember(self.events)
 
     def on_commit(self, committed: CommittedOffset) -> None:
-        self.committed, self.events, self.scores, self._population = committed, [], [], self.scorer.population
+        self.committed, self.events, self.scores, self._reported = committed, [], [], self._report()
 
     def save(self, producer: Producer) -> None:
         """Only with nothing left to commit."""
         self._shared.metrics.snapshot_bytes.inc(self._snapshots.write(producer, self.position, self.scorer.save()))
         self.unsaved_since, self._unsaved, self.seeded = None, 0, False
         self._plan_snapshot(time.time())
+
+    def _report(self) -> EventBatch:
+        window = next((each for each in self.scorer.maintenance if each.hosts == "*"), None)
+        return EventBatch(self._partition, self.scorer.population, [], window)
 
     def _plan_snapshot(self, last: float) -> None:
         self._snapshot_at = last + self._shared.config.kafka.snapshot_interval * random.uniform(0.75, 1.25)

@@ -24,11 +24,12 @@ class Service:
     def run(self, seed: Path | None) -> None:
         config, fallback, cache = load(self._path), None, StatusCache()
         while not self._signals - {SIGHUP}:
-            worker, self._next = Worker(config, cache, seed), None
+            worker, self._next = None, None
             try:
+                worker = Worker(config, cache, seed)
                 worker.run(self._done)
             except UserError as error:
-                if worker.started or not fallback:
+                if (worker and worker.started) or not fallback:
                     raise
                 log.error("going back to the old configuration: %s", error)
                 config, fallback = fallback, None

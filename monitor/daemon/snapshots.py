@@ -17,7 +17,8 @@ from monitor.daemon.delivery import Record
 from monitor.daemon.wire import UNREADABLE
 from monitor.engine.results import State
 from monitor.events import Event
-from monitor.kafka import Cluster, Producer, TopicPartition
+from monitor.kafka import Producer, TopicPartition
+from monitor.kafka.compacted import read_compacted
 
 log = logging.getLogger(__name__)
 
@@ -30,18 +31,6 @@ class Label(NamedTuple):
 
     def key(self, piece: object) -> bytes:
         return f"snapshot/{self.offset}/{self.milliseconds}/{piece}".encode()
-
-
-def read_compacted(config: Kafka, tp: TopicPartition) -> dict[bytes, bytes]:
-    """Each key's last committed value, once every transaction that is open now has ended."""
-    found: dict[bytes, bytes] = {}
-    with Cluster(config) as cluster:
-        for batch in cluster.reader({tp: None}).drain(cluster.ends([tp])):
-            for key, value in zip(batch.keys, batch.values, strict=True):
-                found.pop(key or b"", None)
-                if key and value:
-                    found[key] = value
-    return found
 
 
 class SnapshotStore:

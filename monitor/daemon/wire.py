@@ -4,7 +4,7 @@ import zlib
 
 import msgspec
 
-from monitor.commands import Command
+from monitor.commands import Command, Maintenance
 from monitor.engine.batch import SampleBatch
 from monitor.events import Event
 
@@ -18,6 +18,7 @@ class EventBatch(msgspec.Struct):
     partition: int
     population: int
     events: list[Event]
+    window: Maintenance | None = None  # that of the pattern `*`, during which a dead feed is expected
 
 
 read_events = msgspec.json.Decoder(EventBatch).decode

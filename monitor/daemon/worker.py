@@ -11,12 +11,13 @@ from pathlib import Path
 
 import msgspec
 
-from monitor import intake, notify, systemd
+from monitor import intake, systemd
 from monitor.commands import Command
 from monitor.config import Config, secrets
 from monitor.daemon.metrics import totals
 from monitor.daemon.stages.base import STARTING, Shared, Stage
 from monitor.daemon.stages.fleet import FleetStage
+from monitor.daemon.stages.notifier import NotifierStage
 from monitor.daemon.stages.router import RouterStage
 from monitor.daemon.stages.scorer import ScorerStage
 from monitor.daemon.stages.status import StatusStage
@@ -52,6 +53,8 @@ class Worker:
         self._router, self._scorer = RouterStage(shared), ScorerStage(shared)
         self._status = StatusStage(shared, [self._router, self._scorer])
         self._stages = [self._status, self._router, self._scorer, FleetStage(shared)]
+        if config.notify.receivers:
+            self._stages.append(NotifierStage(shared))
         self._limit = STUCK_AFTER + config.kafka.session_timeout
         self._unreachable_at = time.monotonic()
 
@@ -68,7 +71,7 @@ class Worker:
             shared.url = stack.enter_context(
                 serve(config, shared.cache, self._submit, registry=shared.metrics.registry, alive=alive)
             )
-            stack.callback(self._stop, notify.start(config, shared.stop))
+            stack.callback(self._stop)
             for stage in self._stages:
                 stage.start()
             warm_up(config)  # while the groups form
@@ -113,12 +116,12 @@ class Worker:
         waiting = [state.unsaved_since for state in list(self._scorer.states.values())]
         metrics.snapshot_age.set(max((time.time() - since for since in waiting if since), default=0))
 
-    def _stop(self, notifier: threading.Thread) -> None:
+    def _stop(self) -> None:
         """What is not finished in time is left to recovery, as after a crash."""
         self._shared.stop.set()
         deadline = time.monotonic() + STOP_WITHIN
-        for thread in [*(stage for stage in self._stages if stage.consumer), notifier]:
-            thread.join(max(deadline - time.monotonic(), 0))
+        for stage in [stage for stage in self._stages if stage.consumer]:
+            stage.join(max(deadline - time.monotonic(), 0))
         self._scorer.states = {}  # so that a reload does not hold the models twice
 
     def _submit(self, command: Command) -> None:

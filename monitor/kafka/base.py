@@ -4,13 +4,11 @@ import logging
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
+from monitor.config.kafka import Kafka
 from monitor.errors import UserError
-
-if TYPE_CHECKING:
-    from monitor.kafka.cluster import Cluster
 
 log = logging.getLogger(__name__)
 
@@ -71,10 +69,20 @@ def at_committed(
     return {tp: committed.offset if committed else None for tp, committed in commits.items()}
 
 
+class Metadata(Protocol):
+    """What a consumer has to ask of its cluster."""
+
+    config: Kafka
+
+    def partitions(self, topics: Iterable[str]) -> list[TopicPartition]: ...
+    def starts(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]: ...
+    def ends(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]: ...
+
+
 class Consumer(ABC):
     """For one thread. A group's member keeps `positions` only while it owns the partitions."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Metadata) -> None:
         self.cluster = cluster
         self.positions: dict[TopicPartition, int] = {}  # after the last record returned
         self.settled = True  # false while the group deals out its partitions

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import confluent_kafka
 from confluent_kafka import KafkaError as Code
@@ -16,9 +16,6 @@ from confluent_kafka import KafkaException, Message
 from monitor.config.kafka import Kafka
 from monitor.kafka import base
 from monitor.kafka.base import Batch, CommittedOffset, Denied, KafkaError, TopicPartition
-
-if TYPE_CHECKING:
-    from monitor.kafka.cluster import Cluster
 
 _chatter = logging.getLogger("librdkafka")  # it logs every retry; what matters comes back as an error
 _chatter.disabled = True
@@ -78,7 +75,7 @@ def _batches(messages: list[Any]) -> list[Batch]:
 
 class Consumer(base.Consumer):
     @_translated()
-    def __init__(self, cluster: Cluster, group: str | None, whole: bool) -> None:
+    def __init__(self, cluster: base.Metadata, group: str | None, whole: bool) -> None:
         super().__init__(cluster)
         self._whole = whole
         self._membership: object = None

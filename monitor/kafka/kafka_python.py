@@ -5,7 +5,7 @@ import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import kafka
 from kafka import OffsetAndMetadata, errors
@@ -15,9 +15,6 @@ from kafka.net.compat import KafkaNetClient
 from monitor.config.kafka import Kafka
 from monitor.kafka import base
 from monitor.kafka.base import Batch, CommittedOffset, Denied, KafkaError, TopicPartition
-
-if TYPE_CHECKING:
-    from monitor.kafka.cluster import Cluster
 
 _REFUSALS = (
     errors.AuthorizationError,
@@ -114,7 +111,7 @@ class _Whole(RangePartitionAssignor):  # type: ignore[misc]
 
 
 class Consumer(base.Consumer):
-    def __init__(self, cluster: Cluster, group: str | None, whole: bool) -> None:
+    def __init__(self, cluster: base.Metadata, group: str | None, whole: bool) -> None:
         super().__init__(cluster)
         self._grouped = group is not None
         self._membership: object = None

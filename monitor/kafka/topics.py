@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from monitor.config.kafka import Kafka
 from monitor.errors import UserError
-from monitor.kafka import Cluster, Topic, TopicPartition
+from monitor.kafka.base import Topic, TopicPartition
+from monitor.kafka.cluster import Cluster
 
 _A_WEEK = {"cleanup.policy": "delete", "retention.ms": str(7 * 86_400_000), "retention.bytes": "-1"}
 # Small segments, because compaction never touches the newest, and a new owner reads through whatever is left.

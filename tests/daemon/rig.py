@@ -17,6 +17,7 @@ import yaml
 from monitor import events
 from monitor.config import load
 from monitor.config.kafka import Kafka
+from monitor.daemon.wire import COMMAND
 from monitor.daemon.worker import Worker
 from monitor.engine.pipeline import Engine
 from monitor.kafka import Cluster, CommittedOffset, KafkaError
@@ -30,10 +31,10 @@ def lines(samples):
     return [(host, msgspec.json.encode({"timestamp": at, "host": host, **values})) for at, host, values in samples]
 
 
-def by_host(tp):
+def by_host(stream):
     """Each host's opened and resolved events in order, without what only the daemon or the fleet stage adds."""
     hosts = defaultdict(list)
-    for event in tp:
+    for event in stream:
         if event.host is not None and event.event != "updated":
             hosts[event.host].append(msgspec.structs.replace(event, parent=None, emitted_at=None, url=None))
     return dict(hosts)
@@ -83,6 +84,11 @@ class Rig(contextlib.ExitStack):
             if len(self._producer) > 50_000:
                 self._producer.flush()
             self._producer.produce(self.topic, value, host, place(host))
+        assert self._producer.flush(240) == 0
+
+    def command(self, command):
+        for partition in range(self.config.kafka.partitions):
+            self._producer.produce(self.names.samples, msgspec.json.encode(command), COMMAND, partition)
         assert self._producer.flush(240) == 0
 
     def start(self, *arguments, env=None):

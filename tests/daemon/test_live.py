@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 from kafka import KafkaAdminClient, TopicPartition
 
+from monitor.commands import Maintenance
 from monitor.demo import Fault, Simulation
 from tests.daemon.rig import by_host, lines
 from tests.support import consume, create_topic, produce, unique, wait_for
@@ -130,6 +131,18 @@ def test_two_workers_raise_one_dead_feed_alert_and_end_it(rig, monkeypatch):
     opened, resolved, *_ = rig.alerts()
     assert (opened.event, opened.kind, opened.host) == ("opened", "fleet", None)
     assert (resolved.event, resolved.id) == ("resolved", opened.id)
+
+
+def test_a_window_for_all_hosts_excuses_a_dead_feed_whatever_the_page_knows(rig, monkeypatch):
+    monkeypatch.setattr("monitor.daemon.stages.status.REFRESH_EVERY", 0.2)
+    monkeypatch.setattr("monitor.web.status.StatusCache.set_hosts", lambda *_: None)  # as on a worker with no hosts
+    rig.configure(detection={"silent_after": 1})
+    with rig.running() as cache:
+        wait_for(lambda: not cache.health.problem)
+        rig.command(Maintenance("*", time.time(), end := time.time() + 4))
+        rig.publish(lines(Simulation(4, interval=0.1, start=int(time.time()) - 4).samples(0, 40)))
+        opened = wait_for(lambda: [e for e in rig.alerts() if e.event == "opened" and e.time.timestamp() > end - 2])
+    assert opened[0].time.timestamp() > end
 
 
 def test_a_slow_feed_is_not_given_up_between_its_samples(rig, monkeypatch):

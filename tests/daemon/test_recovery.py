@@ -9,9 +9,9 @@ import pytest
 from monitor import snapshot
 from monitor.commands import Maintenance
 from monitor.daemon.delivery import Outbox
-from monitor.daemon.snapshots import read_compacted
 from monitor.engine.pipeline import Engine
 from monitor.kafka import KafkaError
+from monitor.kafka.compacted import read_compacted
 from tests.daemon.rig import by_host, lines
 from tests.support import produce, wait_for
 

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 STARTING = "starting"
 IDLE_POLL = 2.0  # also how long a stage may take to notice that it should stop
 LONGEST_PAUSE = 10.0
+SETTLE_WITHIN = 2.0  # when a stop falls in a rebalance
 
 
 class Progress(msgspec.Struct):
@@ -125,5 +126,8 @@ class Stage(threading.Thread, ABC):
                 if self.problem not in (None, STARTING) and not problem:
                     log.info("%s is working again", self.name)
                 self.problem = problem
+        deadline = time.monotonic() + SETTLE_WITHIN
+        while not consumer.settled and time.monotonic() < deadline:  # only a settled member may commit
+            self.step(consumer)
         if consumer.settled:
             self.finish(consumer)

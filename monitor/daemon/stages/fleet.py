@@ -8,14 +8,15 @@ from collections.abc import Mapping
 import msgspec
 
 from monitor import events
+from monitor.commands import Maintenance
 from monitor.daemon.delivery import Outbox, Record
-from monitor.daemon.snapshots import read_compacted
 from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Shared, Stage
 from monitor.daemon.wire import UNREADABLE, read_events
 from monitor.engine.hosts import HOUR, PATIENCE
 from monitor.engine.incidents.fleet import Fleet
 from monitor.events import Event, moment
 from monitor.kafka import Cluster, CommittedOffset, Consumer, TopicPartition
+from monitor.kafka.compacted import read_compacted
 from monitor.terminal import printable
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class _Saved(msgspec.Struct):
     offset: int
     populations: dict[int, int]
     fleet: bytes
+    windows: dict[int, Maintenance | None] = {}
 
 
 class FleetStage(Stage):
@@ -36,6 +38,7 @@ class FleetStage(Stage):
         self._tp, self._state = (self.names.events, 0), self.names.state_of(None)
         self._fleet = Fleet()
         self._populations: dict[int, int] = {}
+        self._windows: dict[int, Maintenance | None] = {}  # by partition, since each reports at its own pace
         self._group_status: GroupStatus | None = None
         self._watching_since = 0.0
 
@@ -56,12 +59,13 @@ class FleetStage(Stage):
                 log.error("%s: skipping a record that is not ours: %s", self.names.events, error)
                 continue
             self._populations[event_batch.partition] = event_batch.population
+            self._windows[event_batch.partition] = event_batch.window
             alerts += self._fleet.group(event_batch.events, sum(self._populations.values()))
         if batches or alerts:
             self._publish(alerts, consumer)
 
     def _begin(self, commits: dict[TopicPartition, CommittedOffset | None]) -> Mapping[TopicPartition, int | None]:
-        self._fleet, self._populations, self._group_status = Fleet(), {}, None
+        self._fleet, self._populations, self._windows, self._group_status = Fleet(), {}, {}, None
         if self._tp not in commits:
             return {}
         if saved := read_compacted(self.config.kafka, self._state).get(_KEY):
@@ -72,7 +76,7 @@ class FleetStage(Stage):
                 self.metrics.damaged_snapshots.inc()
                 log.error("the fleet stage's state is damaged (%s), so it starts with no fleet incident", error)
             else:
-                self._populations = memory.populations
+                self._populations, self._windows = memory.populations, memory.windows
                 return {self._tp: memory.offset}  # without transactions it may be ahead of the committed offset
         committed = commits[self._tp]
         return {self._tp: committed.offset if committed else None}
@@ -81,7 +85,7 @@ class FleetStage(Stage):
         now, offset = moment(time.time()), consumer.positions[self._tp]
         stamped = (msgspec.structs.replace(e, emitted_at=now, url=self.config.http.link(e.id)) for e in alerts)
         output = (Record(self.config.kafka.alerts_topic, events.encode(event), event.id.encode()) for event in stamped)
-        memory = msgspec.msgpack.encode(_Saved(offset, self._populations, self._fleet.save()))
+        memory = msgspec.msgpack.encode(_Saved(offset, self._populations, self._fleet.save(), self._windows))
         topic, partition = self._state
         self._outbox.commit(
             output, [Record(topic, memory, _KEY, partition)], {self._tp: CommittedOffset(offset)}, consumer
@@ -97,7 +101,7 @@ class FleetStage(Stage):
         if group_status is None or group_status is before:
             return []
         now = group_status.time
-        excused = any(each.hosts == "*" and each.start <= now < each.end for each in self.shared.cache.maintenance)
+        excused = any(each and each.start <= now < each.end for each in self._windows.values())
         if before is None or now - before.time > BLIND or excused:
             self._watching_since = now
         heard = [each for each in group_status.progress.values() if each.heard]

@@ -1,16 +1,17 @@
 """The notifiers on real Kafka."""
 
-import threading
 import time
 from contextlib import contextmanager
 from unittest import mock
 
 import pytest
 
-from monitor import notify
 from monitor.config import Config
+from monitor.daemon.stages.base import Shared
+from monitor.daemon.stages.notifier import NotifierStage
 from monitor.demo import Fault, Simulation
 from monitor.events import encode
+from monitor.web.status import StatusCache
 from tests.daemon.rig import Rig, lines
 from tests.incidents import incident
 from tests.support import consume, create_topic, produce, unique, wait_for
@@ -18,20 +19,20 @@ from tests.support import consume, create_topic, produce, unique, wait_for
 
 @contextmanager
 def worker(config):
-    stop = threading.Event()
+    stage = NotifierStage(Shared(config, StatusCache()))
     with mock.patch("monitor.kafka.base.CLIENT_ID", f"outlierd-{time.time_ns()}"):  # as a new process would have
-        thread = notify.start(config, stop)
+        stage.start()
         try:
-            yield
+            yield stage
         finally:
-            stop.set()
-            thread.join(120)
-    assert not thread.is_alive()
+            stage.shared.stop.set()
+            stage.join(120)
+    assert (stage.is_alive(), stage.failure) == (False, None)
 
 
 def configure(broker, client, **receivers):
     kafka = {"brokers": [broker], "alerts_topic": create_topic(broker, partitions=2), "group": unique()}
-    kafka |= {"client": client, "session_timeout": 6}
+    kafka |= {"client": client, "session_timeout": 6, "partitions": 1}
     return Config(kafka=kafka, notify={"receivers": receivers, "wait": 0, "history_wait": 0})
 
 
