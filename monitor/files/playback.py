@@ -66,7 +66,7 @@ def _as_they_are(batches: Iterable[Batch], reader: Reader) -> Iterator[Outgoing]
 
     def times() -> Iterator[Floats]:
         """A record that yields nothing is sent all the same, between its neighbours."""
-        for tp, _, keys, values in batches:
+        for tp, _, keys, values, *_ in batches:
             waiting.extend(zip(values, keys, repeat(tp)))
             if values and len(rows := reader.read(tp[0], values)[0]):
                 yield np.interp(np.arange(len(values)), rows["offset"], rows["time"])
