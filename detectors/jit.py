@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -10,6 +11,10 @@ from typing import Any, cast, overload
 
 import numba
 import numpy as np
+
+from detectors.interpreted import interpreted
+
+COMPILED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 
 # In a kernel, this keeps a constant or a narrow integer from compiling its callee once more.
 int64 = cast(Callable[[Any], int], np.int64)
@@ -33,9 +38,10 @@ def kernel(function: Any = None, /, *, allocates: bool = False, inner: bool = Fa
     """
     if function is None:
         return partial(kernel, allocates=allocates, inner=inner, inline=inline)
+    if not COMPILED:
+        return interpreted(function, inner)
     compiled = cast(Any, numba.njit)(
         function,
-        cache=True,
         nogil=True,
         error_model="numpy",
         forceinline=inline,
@@ -43,8 +49,10 @@ def kernel(function: Any = None, /, *, allocates: bool = False, inner: bool = Fa
         no_cpython_wrapper=inner,
         _nrt=allocates,
     )
-    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        compiled._cache._cache_file._source_stamp = _stamp(sys.modules[function.__module__])
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
+        compiled.enable_caching()
+        # In the version, which numba compares before it unpickles an index that may name modules that are gone.
+        compiled._cache._cache_file._version += _stamp(sys.modules[function.__module__]).hex()
     return compiled
 
 

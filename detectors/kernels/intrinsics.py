@@ -11,12 +11,18 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 
+from detectors.jit import COMPILED
+from detectors.kernels import twins
+
 LANES = 32  # floats in a vector
 KEYS = 8  # integers in a vector
 
-intrinsic: Any = _intrinsic  # numba's types do not drop the first argument, as its calls do
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _WORD = ir.IntType(64)
+
+
+def intrinsic(function: Any) -> Any:
+    return _intrinsic(function) if COMPILED else getattr(twins, function.__name__)
 
 
 def _data(context: Any, builder: Any, kind: Any, array: Any) -> Any:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from monitor.events import Blame, Event, Kind, Reason, Severity
+from monitor.samples import MAX_TIME
 
 Extremes = dict[str, tuple[float, float]]  # the lowest and highest value of each metric
 
@@ -36,7 +37,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     settings: str = ""  # a digest of the configuration under which it was found
 
     # When it begins:
-    started: float = math.inf  # if the trouble is older than `time`
+    started: float = MAX_TIME  # if the trouble is older than `time`
     labels: dict[str, str] = {}
     dedup_key: str | None = None  # a host's findings with the same key are one incident
     incident_id: str | None = None  # where kind, host and time do not make a stable one

@@ -3,7 +3,20 @@ import pytest
 
 from monitor.config import Config
 from monitor.engine.pipeline import Engine
-from tests.engine.stories import DAY, HOUR, MINUTE, NOON, Host, age, ending, events_of, pages, stream
+from tests.engine.stories import (
+    DAY,
+    HOUR,
+    MINUTE,
+    NOON,
+    Host,
+    age,
+    between,
+    configured,
+    ending,
+    events_of,
+    pages,
+    stream,
+)
 
 
 def assert_only_the_spike_pages(*hosts):
@@ -89,3 +102,21 @@ def test_a_host_that_never_returns_is_retired_and_then_forgotten():
         ("silence", "retired"),
     ]
     assert [status.name for status in engine.scorer.hosts()] == ["b"]
+
+
+@pytest.mark.parametrize("missing", [slice(2, 3), slice(0, 3), slice(0, 50), slice(2, 400)])
+def test_a_host_may_begin_with_missing_values(missing):
+    host = Host(metrics=1).spike()
+    host.columns["cpu"][missing] = np.nan
+    assert_only_the_spike_pages(host)
+
+
+@pytest.mark.parametrize("why", ["missing", "ignored"])
+def test_a_host_with_nothing_to_score_is_still_saved_and_missed(why):
+    host, config = Host(days=1, metrics=1), configured(hosts={"a": {"metrics": {"cpu": {"ignore": why == "ignored"}}}})
+    samples = stream(host.set("cpu", 0, DAY, np.nan if why == "missing" else 5), Host("b", 1.1, seed=1))
+    before, after = Engine(config), Engine(config)
+    assert not before.push(between(samples, 0, HOUR)).events
+    assert after.scorer.load(before.scorer.save()) == []
+    assert [status.state for status in after.scorer.hosts()] == ["warming", "warming"]
+    assert [(page.host, page.kind) for page in after.push(between(samples, HOUR)).events] == [("a", "silence")]

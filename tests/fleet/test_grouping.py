@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -132,3 +133,18 @@ def test_a_dead_feed_opens_once_and_resolves_once():
     assert fleet.feed_returned(START + 600) == []
     assert (opened.kind, opened.host, resolved.id, resolved.reason) == ("fleet", None, opened.id, "recovered")
     assert fleet.feed_died(START, START + 900)[0].id != opened.id
+
+
+def test_version_1_state_opens_whole():
+    """It holds what `fresh` does. Never write the file again."""
+    stories, fresh, loaded = [incident(f"web-{i}", i, 7000 + i) for i in range(6)], Fleet(), Fleet()
+    fresh.group([*(story[0] for story in stories), *incident("lone", 5000)], 20)
+    fresh.feed_died(START + 6000, START + 6300)
+    loaded.load(Path(__file__).with_name("version-1.fleet").read_bytes())
+    later = in_time_order(*(incident(f"db-{i}", 5001) for i in range(4)), [story[1] for story in stories])
+    expected, events = (
+        each.feed_died(START + 6000, START + 6400) + each.feed_returned(START + 6500) + each.group(later, 20)
+        for each in (fresh, loaded)
+    )
+    assert events == expected
+    assert [event.event for event in events if event.kind == "fleet"] == ["resolved", "opened", "resolved"]

@@ -87,7 +87,10 @@ class Fleet:
 
     def load(self, saved: bytes) -> None:
         fields = msgspec.msgpack.decode(zlib.decompress(saved), type=dict)
-        self._state = msgspec.convert(fields if "version" in fields else upgrade_fleet(fields), _State)
+        try:
+            self._state = msgspec.convert(fields if "version" in fields else upgrade_fleet(fields), _State)
+        except (AttributeError, KeyError, TypeError) as error:
+            raise ValueError(f"not the fleet's state: {error!r}") from error
         self._machine = IncidentMachine()
         self._machine.load(None, self._state.incidents)
         self._timeline = sorted(self._state.lone.values(), key=_opened)

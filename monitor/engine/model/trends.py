@@ -38,8 +38,10 @@ def _fit(ring: Singles, quarters: NDArray[np.int16], last: int, length: int, lag
         y = past(ring, quarters, last - x, MEAN) - past(ring, quarters, last - x - lag if lag else last, MEAN)
         if not np.isnan(y):
             n, sx, sy, sxx, sxy, syy = n + 1, sx + x, sy + y, sxx + x * x, sxy + x * y, syy + y * y
+    if n < 8:
+        return 0.0, 0.0
     spread, covariance = sxx - sx * sx / n, sxy - sx * sy / n
-    if n < 8 or spread / n < length * length / 14:  # the points do not cover the stretch
+    if spread / n < length * length / 14:  # the points do not cover the stretch
         return 0.0, 0.0
     return -covariance / spread, covariance * covariance / (spread * (syy - sy * sy / n))
 
