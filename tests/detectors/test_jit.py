@@ -18,9 +18,7 @@ def test_a_cached_kernel_is_reused_until_a_callee_in_another_file_changes(tmp_pa
 def test_a_cache_that_names_a_module_that_is_gone_is_ignored(tmp_path):
     for module in ("old", "new"):
         (tmp_path / f"{module}.py").write_text("import collections\nPair = collections.namedtuple('Pair', 'a b')\n")
-        source = (
-            f"from detectors.jit import kernel\nfrom {module} import Pair\n@kernel\ndef f(pair):\n    return pair.b\n"
-        )
+        source = f"from detectors.jit import kernel\nfrom {module} import Pair\n@kernel\ndef f(p): return p.b\n"
         (tmp_path / "user.py").write_text(source)
         code = "from user import *; print(f(Pair(1, 2)))"
         assert subprocess.check_output([sys.executable, "-Bc", code], cwd=tmp_path, text=True) == "2\n"
