@@ -82,3 +82,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} keeps having to reconnect to Kafka."
+
+      - alert: OutlierdReceiverFailing
+        expr: outlierd_receiver_failing == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Pages do not reach the receiver {{ $labels.receiver }}. `outlierd status` says why."

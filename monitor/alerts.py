@@ -13,10 +13,15 @@ from monitor.kafka import Batch, Cluster
 
 log = logging.getLogger(__name__)
 
+GROUP_HEADER = "outlierd-group"  # several groups may share an alerts topic
 
-def events_in(batches: Iterable[Batch]) -> Iterator[Event]:
+
+def events_in(batches: Iterable[Batch], group: str | None = None) -> Iterator[Event]:
+    """With a group, leave out the events that another has signed."""
     for batch in batches:
-        for offset, value in zip(batch.offsets, batch.values, strict=True):
+        for index, (offset, value) in enumerate(zip(batch.offsets, batch.values, strict=True)):
+            if group and batch.headers(index).get(GROUP_HEADER) not in (None, group.encode()):
+                continue
             try:
                 event = decode(value)
                 if not all(each.tzinfo for each in (event.time, event.started_at, event.emitted_at or event.time)):

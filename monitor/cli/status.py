@@ -41,6 +41,10 @@ def _describe(fleet: dict[str, Any], incidents: dict[str, Any]) -> None:
 
     facts = [
         *(["worker", f"{each['url']} on {each['machine']}: {each['problem'] or 'ready'}"] for each in fleet["workers"]),
+        *(
+            ["receiver", f"{name}: {each['problem'] or 'no failure'}; {each['pending']:,} waiting"]
+            for name, each in fleet["receivers"].items()
+        ),
         ["hosts", counted(fleet["states"]) + (f" (warm-up at {fleet['warm_up']:.0%})" * (fleet["warm_up"] < 1))],
         ["samples", f"{fleet['samples']:,} scored" + f", up to {when(fleet['clock'])}" * bool(fleet["clock"])],
         ["lag", f"{fleet['lag']:,} records"],

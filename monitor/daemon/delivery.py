@@ -16,6 +16,9 @@ At least once, steps 3 and 6 write in that order without a transaction, and a cr
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from monitor.alerts import GROUP_HEADER
+from monitor.config.kafka import Kafka
+from monitor.events import Event, encode
 from monitor.kafka import Cluster, CommittedOffset, Consumer, KafkaError, TopicPartition
 
 
@@ -24,6 +27,11 @@ class Record(NamedTuple):
     value: bytes | None
     key: bytes | None = None
     partition: int | None = None
+    headers: Mapping[str, bytes] | None = None
+
+
+def alert(config: Kafka, event: Event) -> Record:
+    return Record(config.alerts_topic, encode(event), event.id.encode(), None, {GROUP_HEADER: config.group.encode()})
 
 
 class Outbox:

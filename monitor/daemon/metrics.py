@@ -30,6 +30,9 @@ class Metrics:
         self.damaged_snapshots = counter("damaged_snapshots", "Snapshots that could not be loaded.")
         self.retention_gaps = counter("retention_gaps", "Times that needed records were gone from a topic.")
         self.kafka_errors = counter("kafka_errors", "Times that a stage had to connect again.", "stage")
+        self.notifications = counter("notifications", "Attempts to tell of an incident.", "receiver", "outcome")
+        self.notifications_pending = gauge("notifications_pending", "Pages and ends not yet delivered.", "receiver")
+        self.receiver_failing = gauge("receiver_failing", "1 while deliveries to the receiver fail.", "receiver")
 
     def reject(self, counts: Mapping[str, int]) -> None:
         for reason, count in counts.items():

@@ -29,7 +29,7 @@ from monitor.kafka.base import PATIENCE
 from monitor.kafka.topics import KafkaNames
 from monitor.web import history
 from monitor.web.server import serve
-from monitor.web.status import Health, StatusCache
+from monitor.web.status import Health, ReceiverStatus, StatusCache
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +53,9 @@ class Worker:
         self._router, self._scorer = RouterStage(shared), ScorerStage(shared)
         self._status = StatusStage(shared, [self._router, self._scorer])
         self._stages = [self._status, self._router, self._scorer, FleetStage(shared)]
+        self._notifier = NotifierStage(shared)
         if config.notify.receivers:
-            self._stages.append(NotifierStage(shared))
+            self._stages.append(self._notifier)
         self._limit = STUCK_AFTER + config.kafka.session_timeout
         self._unreachable_at = time.monotonic()
 
@@ -111,7 +112,14 @@ class Worker:
         if problem != cache.health.problem:
             log.log(logging.WARNING if problem else logging.INFO, "%s", f"not ready: {problem}" if problem else "ready")
             systemd.notify(f"STATUS={problem or 'ready'}")
-        cache.health = Health(problem, self._status.lag, totals(metrics.samples)[""], totals(metrics.rejected))
+        receivers = self._notifier.receivers()
+        cache.health = Health(
+            problem, self._status.lag, totals(metrics.samples)[""], totals(metrics.rejected), receivers
+        )
+        for name in self._shared.config.notify.receivers:
+            receiver = receivers.get(name, ReceiverStatus())
+            metrics.notifications_pending.labels(name).set(receiver.pending)
+            metrics.receiver_failing.labels(name).set(bool(receiver.problem))
         metrics.ready.set(not problem)
         waiting = [state.unsaved_since for state in list(self._scorer.states.values())]
         metrics.snapshot_age.set(max((time.time() - since for since in waiting if since), default=0))

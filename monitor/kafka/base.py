@@ -58,6 +58,7 @@ class Batch(NamedTuple):
     offsets: list[int]
     keys: list[bytes | None]
     values: list[bytes]
+    headers: Callable[[int], Mapping[str, bytes | None]] = lambda _: {}  # of the record at that index; seldom wanted
 
 
 Begin = Callable[[dict[TopicPartition, CommittedOffset | None]], Mapping[TopicPartition, int | None]]

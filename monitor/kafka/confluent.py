@@ -65,12 +65,14 @@ def _batches(messages: list[Any]) -> list[Batch]:
     for partition, run in groupby(messages, Message.partition):
         for topic, own in groupby(run, Message.topic):
             found[topic, partition] += own
-    batches = []
-    for tp, same in found.items():
-        columns: list[list[Any]] = [list(map(part, same)) for part in (Message.offset, Message.key, Message.value)]
-        offsets, keys, values = columns
-        batches.append(Batch(tp, offsets, keys, values if all(values) else [each or b"" for each in values]))
-    return batches
+    return [_batch(tp, own) for tp, own in found.items()]
+
+
+def _batch(tp: TopicPartition, messages: list[Any]) -> Batch:
+    columns: list[list[Any]] = [list(map(part, messages)) for part in (Message.offset, Message.key, Message.value)]
+    offsets, keys, values = columns
+    values = values if all(values) else [each or b"" for each in values]
+    return Batch(tp, offsets, keys, values, lambda index: dict(messages[index].headers() or ()))
 
 
 class Consumer(base.Consumer):

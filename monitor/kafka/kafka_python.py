@@ -99,6 +99,11 @@ def _offsets(commits: Mapping[TopicPartition, CommittedOffset]) -> dict[Any, Any
     return {kafka.TopicPartition(*tp): OffsetAndMetadata(*committed, -1) for tp, committed in commits.items()}
 
 
+def _batch(tp: TopicPartition, records: list[Any]) -> Batch:
+    offsets, keys, values = [r.offset for r in records], [r.key for r in records], [r.value or b"" for r in records]
+    return Batch(tp, offsets, keys, values, lambda index: dict(records[index].headers))
+
+
 class _Whole(RangePartitionAssignor):  # type: ignore[misc]
     name = "whole"
 
@@ -185,10 +190,7 @@ class Consumer(base.Consumer):
         elif not self.positions:
             time.sleep(timeout)  # with nothing to fetch, the client would wake ten times a second
             timeout = 0.01
-        return [
-            Batch((topic, partition), [r.offset for r in rs], [r.key for r in rs], [r.value or b"" for r in rs])
-            for (topic, partition), rs in self._client.poll(timeout * 1000).items()
-        ]
+        return [_batch(tuple(tp), records) for tp, records in self._client.poll(timeout * 1000).items()]
 
     @translated()
     def _position(self, tp: TopicPartition) -> int:

@@ -1,7 +1,7 @@
 """Who is owed which message. It does no I/O, and the wall clock is passed in."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from monitor.events import Event, Severity
 
 HISTORY = 300.0  # an event that was published this long after its time comes from a backlog
 RESEND = 60.0  # Alertmanager forgets an alert that is not repeated
+RESEND_END = 300.0  # and its API asks for an end to be repeated for so long
 GIVE_UP = 86400.0  # after an incident's end, on a receiver that stays down
 
 
@@ -27,11 +28,22 @@ class Entry(msgspec.Struct):
     paged: bool = False
     told: dict[str, Severity | None] = {}  # by receiver; None while the page is owed but not delivered
     sent: dict[str, float] = {}
+    cause: dict[str, str] = {}  # what to route on, as it was at the first page
+    outgrown: dict[Severity, float] = {}  # each earlier severity, and when it was left
+    cleared: dict[str, float] = {}  # by Alertmanager, when it first heard of the end
 
 
 class Notice(NamedTuple):
+    """One message about an incident. All but `event` is for Alertmanager, and times are the wall clock's."""
+
     event: Event
-    told: Severity | None = None  # what the receiver last heard of this incident
+    cause: Mapping[str, str] = {}
+    since: float = math.inf  # when it was due to page
+    over: Mapping[Severity, float] = {}  # the severities that it no longer has, and since when
+
+
+def _cause(event: Event) -> dict[str, str]:
+    return {"metric": event.metrics[0].name} if event.metrics else {}
 
 
 def wants(receiver: Receiver, event: Event) -> bool:
@@ -68,6 +80,8 @@ class Ledger:
         else:
             # Labels and severity name the alert in Alertmanager, so they must not waver.
             severity = "critical" if entry.page.severity == "critical" else event.severity
+            if entry.paged and severity != entry.page.severity:
+                entry.outgrown[entry.page.severity] = published
             parent = event.parent or entry.page.parent
             entry.page = replace(event, labels=entry.page.labels, severity=severity, parent=parent)
         self._changed.add(event.id)
@@ -88,6 +102,8 @@ class Ledger:
             for entry in ripe:
                 wanted = entry.page.id in cared_for if entry.page.id in parents else wants(receiver, entry.page)
                 if wanted and name not in entry.told:
+                    if not entry.paged:
+                        entry.cause = _cause(entry.page)
                     entry.told[name], entry.paged = None, True
                     self._changed.add(entry.page.id)
 
@@ -101,32 +117,42 @@ class Ledger:
             return False
         return now >= entry.opened + self._config.wait
 
-    def owed(self, name: str, now: float) -> list[Notice]:
-        """What to send to a receiver, news before repeats."""
+    def owed(self, name: str, now: float) -> tuple[list[Notice], list[Notice]]:
+        """What to send to a receiver: news, and repeats."""
         news, repeats = [], []
+        # Alertmanager is told how things stand. Others are told each step, however late.
+        standing = self._config.receivers[name].type == "alertmanager"
         for entry in self._entries.values():
             if name not in entry.told:
                 continue
             page, told = entry.page, entry.told[name]
-            if told is None:
-                news.append(Notice(replace(page, event="opened")))
-            elif told != page.severity:
-                news.append(Notice(replace(page, event="updated"), told))
-            elif entry.end:
-                news.append(Notice(replace(entry.end, labels=page.labels, severity=told), told))
-            elif self._config.receivers[name].type == "alertmanager" and now >= entry.sent[name] + RESEND:
-                repeats.append(Notice(page, told))
-        return news + repeats
+            if entry.end and (standing or told == page.severity):
+                event, new = replace(entry.end, labels=page.labels, severity=page.severity), name not in entry.cleared
+            else:
+                event, new = replace(page, event="updated" if told else "opened"), told != page.severity
+            if new:
+                news.append(self._notice(entry, event, since=0))
+            elif standing and now >= entry.sent[name] + RESEND:
+                repeats.append(self._notice(entry, event, since=now - RESEND_END))
+        return news, repeats
+
+    def _notice(self, entry: Entry, event: Event, since: float) -> Notice:
+        over = {severity: left for severity, left in entry.outgrown.items() if left >= since}
+        if event.event == "resolved":
+            over[event.severity] = entry.ended
+        return Notice(event, entry.cause, entry.opened + self._config.wait, over)
 
     def delivered(self, name: str, notices: Iterable[Notice], now: float) -> None:
-        for event, told in notices:
-            if entry := self._entries.get(event.id):
-                if event.event == "resolved":
-                    del entry.told[name]
-                else:
-                    entry.told[name], entry.sent[name] = event.severity, now
-                if entry.told.get(name) != told:
-                    self._changed.add(event.id)
+        standing = self._config.receivers[name].type == "alertmanager"
+        for event, *_ in notices:
+            if not (entry := self._entries.get(event.id)):
+                continue
+            before = entry.told[name], name in entry.cleared
+            entry.told[name], entry.sent[name] = event.severity, now
+            if event.event == "resolved" and (not standing or now >= entry.cleared.setdefault(name, now) + RESEND_END):
+                del entry.told[name]
+            if (entry.told.get(name), name in entry.cleared) != before:
+                self._changed.add(event.id)
 
     def changes(self) -> dict[str, bytes | None]:
         """The entries that have yet to be stored, or with None, deleted."""

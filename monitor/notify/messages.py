@@ -4,45 +4,61 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from monitor.events import Event, Severity, moment
+from monitor.engine.incidents.summaries import amount
+from monitor.events import Blame, Event, Severity, moment
 from monitor.notify.ledger import RESEND, Notice
 from monitor.terminal import printable
 
 
-def alertmanager(notices: Sequence[Notice], now: float) -> object:
+class Now(NamedTuple):
+    wall: float
+    skew: float  # add it to a time of ours to get the receiver's, or up to a second less
+
+
+def alertmanager(notices: Sequence[Notice], now: Now) -> object:
+    """The labels are an alert's identity, so a change of severity ends one alert and starts another.
+
+    Times are on Alertmanager's clock, by which it judges them. It keeps the first start that it is sent, and counts
+    `group_wait` from there.
+    """
     alerts = []
-    for event, told in notices:
-        # The labels are an alert's identity, so a change of severity ends one alert and starts another.
-        if told and told != event.severity:
-            alerts.append(_alert(event, told, now, now))
-        ends = now if event.event == "resolved" else now + 4 * RESEND
-        alerts.append(_alert(event, event.severity, now, ends))
+    for notice in notices:
+        spans = {severity: (min(notice.since, end), end) for severity, end in notice.over.items()}
+        if notice.event.event != "resolved":
+            spans[notice.event.severity] = now.wall, now.wall + 4 * RESEND
+        alerts += [_alert(notice, severity) | _span(*span, now) for severity, span in spans.items()]
     return alerts
 
 
-def _alert(event: Event, severity: Severity, now: float, ends: float) -> dict[str, object]:
-    labels = {re.sub(r"\W|^(?=\d|$)", "_", name, flags=re.ASCII): value for name, value in event.labels.items()}
+def _span(start: float, end: float, now: Now) -> dict[str, object]:
+    return {"startsAt": moment(start + now.skew), "endsAt": moment(end + now.skew)}
+
+
+def _alert(notice: Notice, severity: Severity) -> dict[str, object]:
+    event = notice.event
+    own = {re.sub(r"\W|^(?=\d|$)", "_", name, flags=re.ASCII): value for name, value in event.labels.items()}
+    labels = {**notice.cause, **own}
     labels |= {"alertname": f"Outlierd{event.kind.title()}", "severity": severity, "incident": event.id}
     if event.host is not None:
         labels["instance"] = event.host
-    notes = {"summary": event.summary, "description": "\n".join(_blamed(event)), "reason": event.reason}
-    alert: dict[str, object] = {
-        "labels": labels,
-        "annotations": {name: text for name, text in notes.items() if text},
-        "startsAt": min(event.started_at, moment(now - 1)),  # it refuses an alert that ends before it starts
-        "endsAt": moment(ends),  # by the wall clock: one from a lagging stream would arrive already resolved
+    notes = {
+        "summary": event.summary,
+        "description": "\n".join(map(_described, event.metrics)),
+        "started_at": event.started_at,
+        "reason": event.reason,
     }
+    alert: dict[str, object] = {"labels": labels, "annotations": {name: note for name, note in notes.items() if note}}
     return alert | ({"generatorURL": event.url} if event.url else {})
 
 
-def _blamed(event: Event) -> list[str]:
-    return [f"{each.name} is {each.value:.4g}; usual is {each.low:.4g} to {each.high:.4g}" for each in event.metrics]
+def _described(blame: Blame) -> str:
+    return f"{blame.name} is {amount(blame.value, 4)}; usual is {amount(blame.low, 4)} to {amount(blame.high, 4)}"
 
 
-def slack(notices: Sequence[Notice], now: float) -> object:
+def slack(notices: Sequence[Notice], now: Now) -> object:
     """Names go in plain_text blocks, where Slack reads no markup, mention or address."""
     blocks: list[object] = []
-    for event, _ in notices:
+    for event, *_ in notices:
         blocks.append({"type": "section", "text": {"type": "plain_text", "text": _headline(event), "emoji": False}})
         footer = f"since {event.started_at:%Y-%m-%d %H:%M %Z}"
         if event.url:
@@ -62,13 +78,13 @@ def _escaped(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def webhook(notices: Sequence[Notice], now: float) -> object:
-    [(event, _)] = notices
-    return event
+def webhook(notices: Sequence[Notice], now: Now) -> object:
+    [notice] = notices
+    return notice.event
 
 
 class MessageFormat(NamedTuple):
-    body: Callable[[Sequence[Notice], float], object]
+    body: Callable[[Sequence[Notice], Now], object]
     batch: int  # notices in one request
     pause: float = 0.0  # seconds between requests
     path: str = ""

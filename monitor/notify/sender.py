@@ -2,7 +2,10 @@
 
 import ssl
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from functools import partial
 
 import httpx
 import msgspec
@@ -12,14 +15,16 @@ from monitor.config.notify import Receiver, is_web_address
 from monitor.errors import UserError
 from monitor.events import Event, incident_id, moment
 from monitor.notify.ledger import Notice
-from monitor.notify.messages import FORMATS
+from monitor.notify.messages import FORMATS, Now
 
 TIMEOUT = 10.0
+SKEW_TOLERANCE = 1.5  # the Date header, which gives the receiver's clock, has whole seconds
 
 
 class Undelivered(UserError):
     def __init__(self, name: str, cause: str, *, hopeless: bool = False, retry_after: float = 0.0) -> None:
         super().__init__(f"cannot notify {name}: {cause}")
+        self.cause = cause
         self.hopeless = hopeless  # the message itself was refused
         self.retry_after = retry_after
 
@@ -34,7 +39,7 @@ class Sender:
             raise UserError(f"notify.receivers.{name}: its secret_url should hold an http:// or https:// address")
         self._url = url.rstrip("/").removesuffix(self.format.path) + self.format.path if self.format.path else url
         self._headers = {"Content-Type": "application/json", "User-Agent": "outlierd"}
-        self._auth = None
+        self._auth, self._skew = None, -SKEW_TOLERANCE
         if receiver.token and receiver.username:
             self._auth = (receiver.username, receiver.token.reveal())
         elif receiver.token:
@@ -47,7 +52,16 @@ class Sender:
             raise UserError(f"notify.receivers.{name}: cannot read {receiver.ca_file}: {error}") from None
 
     def send(self, notices: Sequence[Notice]) -> None:
-        body = msgspec.json.encode(self.format.body(notices, time.time()))
+        self._deliver(partial(self.format.body, notices))
+
+    def _deliver(self, body: Callable[[Now], object]) -> None:
+        assumed = self._skew
+        self._post(body(Now(time.time(), assumed)))
+        if self.format is FORMATS["alertmanager"] and abs(self._skew - assumed) > SKEW_TOLERANCE:
+            self._post(body(Now(time.time(), self._skew)))
+
+    def _post(self, content: object) -> None:
+        body = msgspec.json.encode(content)
         try:
             # Streamed, so that the reply's body is never read: it could be endless, or repeat the address.
             with httpx.stream(
@@ -60,6 +74,8 @@ class Sender:
                 timeout=TIMEOUT,
             ) as reply:
                 if reply.is_success:
+                    with suppress(ValueError):
+                        self._skew = parsedate_to_datetime(reply.headers.get("Date")).timestamp() - time.time()
                     return
         except httpx.ConnectError as error:
             raise Undelivered(self.name, f"cannot connect: {error}") from None
@@ -92,4 +108,4 @@ class Sender:
         # Alertmanager tells nobody of an alert that ends within its group_wait, so there the test runs out by itself.
         if self.format is not FORMATS["alertmanager"]:
             time.sleep(self.format.pause)
-            self.send([Notice(replace(opened, event="resolved", reason="recovered"), opened.severity)])
+            self.send([Notice(replace(opened, event="resolved", reason="recovered"))])

@@ -24,6 +24,11 @@ def machine_of(worker: str) -> str:
     return worker.partition("#")[2]
 
 
+class ReceiverStatus(msgspec.Struct, frozen=True):
+    pending: int = 0  # pages and ends not yet delivered
+    problem: str | None = None  # why deliveries fail
+
+
 class Health(msgspec.Struct, frozen=True):
     """One worker's own state."""
 
@@ -31,6 +36,7 @@ class Health(msgspec.Struct, frozen=True):
     lag: int = 0  # records not yet read
     samples: int = 0  # scored since it started
     rejected: dict[str, int] = {}  # records and samples since it started, by reason
+    receivers: dict[str, ReceiverStatus] = {}  # if this worker is the notifier
 
 
 class StatusCache:

@@ -107,6 +107,7 @@ def fleet(by_worker: dict[str, WorkerView], limit: int, now: float) -> dict[str,
             }
             for worker, part in by_worker.items()
         ],
+        "receivers": {name: each for part in parts for name, each in part.health.receivers.items()},
         "maintenance": [window for window in windows if window.end > max(clock, window.start)],
         "matches": sum(part.matches for part in parts),
         "hosts": heapq.nlargest(limit, (host for part in parts for host in part.hosts), key=strangeness),

@@ -1,5 +1,6 @@
 import json
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -9,10 +10,13 @@ from tests.support import Process, free_port, listening, need
 
 
 class Endpoint(ThreadingHTTPServer):
-    """Takes JSON on loopback. It first answers with the statuses in `refusals`, and keeps only what it accepts."""
+    """Takes JSON on loopback, and keeps what it accepts.
+
+    It first answers with the statuses in `refusals`. `poison` has the status for each word that it always refuses.
+    """
 
     def __init__(self):
-        self.bodies, self.headers, self.refusals = [], [], []
+        self.bodies, self.headers, self.refusals, self.poison = [], [], [], {}
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/hook/hush-hush"
 
@@ -21,6 +25,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         status = self.server.refusals.pop(0) if self.server.refusals else 200
+        status = next((refusal for word, refusal in self.server.poison.items() if word in str(body)), status)
         if status == 200:
             self.server.headers.append(self.headers)
             self.server.bodies.append(body)
@@ -32,8 +37,8 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def endpoint():
+@contextmanager
+def serving():
     with Endpoint() as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield server
@@ -41,15 +46,22 @@ def endpoint():
 
 
 @pytest.fixture
+def endpoint():
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture
 def alertmanager(tmp_path):
-    """Debian's Alertmanager, with `url`, and `firing()` for its active alerts."""
+    """Debian's Alertmanager, with `url`, `firing()` for its active alerts, and the endpoint that it has `notified`."""
     port, settings = free_port(), tmp_path / "alertmanager.yml"
-    settings.write_text("{route: {receiver: nobody}, receivers: [{name: nobody}]}")
     options = [f"--config.file={settings}", f"--storage.path={tmp_path}", f"--web.listen-address=127.0.0.1:{port}"]
-    with Process(
-        need("prometheus-alertmanager"), *options, "--cluster.listen-address=", log=tmp_path / "am"
-    ) as running:
-        running.wait_for(lambda: listening(port))
-        running.url = f"http://127.0.0.1:{port}"
-        running.firing = lambda: httpx.get(f"{running.url}/api/v2/alerts", timeout=60).json()
-        yield running
+    with serving() as notified:
+        receiver = {"name": "hook", "webhook_configs": [{"url": notified.url}]}
+        settings.write_text(json.dumps({"route": {"receiver": "hook", "group_wait": "4s"}, "receivers": [receiver]}))
+        program = need("prometheus-alertmanager")
+        with Process(program, *options, "--cluster.listen-address=", log=tmp_path / "am") as running:
+            running.wait_for(lambda: listening(port))
+            running.url, running.notified = f"http://127.0.0.1:{port}", notified
+            running.firing = lambda: httpx.get(f"{running.url}/api/v2/alerts", timeout=60).json()
+            yield running

@@ -1,6 +1,9 @@
 """Who is paged and when, on a simulated wall clock."""
 
+from itertools import pairwise
+
 import msgspec
+import pytest
 from msgspec.structs import replace
 
 from monitor.config.notify import Notify
@@ -29,7 +32,7 @@ def hear(published, until=2000, down=(), **receiver):
                 ledger.read(replace(event, emitted_at=moment(START + at)), now)
         ledger.decide(now)
         if second not in down:
-            notices = ledger.owed("pager", now)
+            notices = [notice for kind in ledger.owed("pager", now) for notice in kind]
             heard += [(second, notice.event.event, notice.event.host) for notice in notices]
             ledger.delivered("pager", notices, now)
         stored |= ledger.changes()
@@ -100,6 +103,18 @@ def test_filters_choose_hosts_and_the_fleet_incidents_that_hold_them():
     assert hear([(0, dead_feed)], hosts=["cache-*"], **db)[0] == [(30, "opened", None)]
 
 
-def test_alertmanager_is_reminded_each_minute():
-    heard, _ = hear(live(incident("a", 0, 190)), type="alertmanager")
-    assert [second for second, _, _ in heard] == [30, 90, 150, 190]
+def test_alertmanager_is_reminded_each_minute_and_of_the_end_for_five():
+    heard, kept = hear(live(incident("a", 0, 170)), type="alertmanager")
+    assert [second for second, step, _ in heard if step != "resolved"] == [30, 90, 150]
+    ends = [second for second, step, _ in heard if step == "resolved"]
+    assert (ends[0], kept) == (170, set())
+    assert 300 <= ends[-1] - ends[0] <= 360
+    assert max(later - earlier for earlier, later in pairwise(ends)) == 60
+
+
+@pytest.mark.parametrize("down", [range(500), range(60, 500)])
+def test_an_alertmanager_that_was_down_never_hears_firing_after_the_end(down):
+    opened, resolved = incident("a", 0, 100, severity="warning")
+    published = [(0, opened), (80, replace(opened, event="updated", severity="critical")), (100, resolved)]
+    heard, _ = hear(published, down=down, type="alertmanager")
+    assert {step for second, step, _ in heard if second >= 100} == {"resolved"}

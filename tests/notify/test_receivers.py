@@ -1,11 +1,15 @@
 import base64
 import json
+import time
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
-from monitor.config.notify import Receiver
-from monitor.notify.ledger import Notice
+import monitor.notify.sender
+from monitor.config.notify import Notify, Receiver
+from monitor.events import Blame
+from monitor.notify.ledger import RESEND, Ledger, Notice
 from monitor.notify.sender import Sender, Undelivered
 from tests.incidents import incident
 from tests.support import free_port, outlierd, wait_for, write_config
@@ -18,27 +22,61 @@ def sender(**receiver):
     return Sender("pager", Receiver(**receiver))
 
 
+class Paging:
+    """A ledger and one Alertmanager, with no thread between them."""
+
+    def __init__(self, url):
+        config = Notify(receivers={"pager": {"type": "alertmanager", "url": url}}, wait=0, history_wait=0)
+        self.ledger, self.sender = Ledger(config, {}, 0), Sender("pager", config.receivers["pager"])
+
+    def tell(self, event):
+        now = monitor.notify.sender.time.time()
+        self.ledger.read(event, now)
+        self.ledger.decide(now)
+        news, repeats = self.ledger.owed("pager", now + RESEND)
+        self.sender.send(news + repeats)
+        self.ledger.delivered("pager", news + repeats, now)
+
+
 def test_alertmanager_fires_grows_worse_and_resolves(alertmanager):
-    pager = sender(type="alertmanager", url=alertmanager.url + "/")
+    pager = Paging(alertmanager.url + "/")
     labels = {"k8s.team": "db", "9": "nine", "severity": "theirs"}
     opened, resolved = incident(HOSTILE, 0, 60, severity="warning", labels=labels, url=LINK)
-    pager.send([Notice(opened)])
-    pager.send([Notice(replace(opened, score=9.0, summary="more"), "warning")])
+    pager.tell(opened)
+    traffic = Blame("traffic", 5.208e7, 1e7, 9.5e6, 1.2e7, 0.5)
+    pager.tell(replace(opened, event="updated", summary="more", metrics=[traffic, *opened.metrics]))
     [alert] = alertmanager.firing()
     names = {"alertname": "OutlierdAnomaly", "instance": HOSTILE, "incident": opened.id, "k8s_team": "db", "_9": "nine"}
+    names |= {"metric": "cpu"}  # as at first, or it would be a second alert
     assert alert["labels"] == names | {"severity": "warning"}
-    assert alert["annotations"] == {"summary": "more", "description": "cpu is 98; usual is 48 to 57"}
+    assert alert["annotations"] == {
+        "summary": "more",
+        "description": "traffic is 52.08M; usual is 9.5M to 12M\ncpu is 98; usual is 48 to 57",
+        "started_at": "2026-01-05T10:00:00Z",
+    }
     assert alert["generatorURL"] == LINK
 
-    pager.send([Notice(replace(opened, severity="critical"), "warning")])
+    pager.tell(replace(opened, event="updated", severity="critical"))
     assert [alert["labels"] for alert in alertmanager.firing()] == [names | {"severity": "critical"}]
-    pager.send([Notice(replace(resolved, severity="critical"), "critical")])
+    pager.tell(resolved)
     assert alertmanager.firing() == []
 
-    from_a_fast_clock = incident("a", 0, 60, start=4_000_000_000)
-    for event, firing in zip(from_a_fast_clock, (1, 0), strict=True):
-        pager.send([Notice(event)])
-        wait_for(lambda firing=firing: len(alertmanager.firing()) == firing)
+
+@pytest.mark.parametrize("ahead", [0, 0.5, 3600, -3600])
+def test_alertmanager_fires_and_resolves_at_once_however_wrong_our_clock_is(alertmanager, monkeypatch, ahead):
+    monkeypatch.setattr("monitor.notify.sender.time", SimpleNamespace(time=lambda: time.time() + ahead))
+    pager = Paging(alertmanager.url)
+    for event, firing in zip(incident("a", 0, 60, start=4_000_000_000), (1, 0), strict=True):
+        pager.tell(event)
+        assert len(alertmanager.firing()) == firing
+
+
+def test_old_trouble_does_not_skip_alertmanagers_group_wait(alertmanager):
+    pager = Paging(alertmanager.url)
+    for host in "ab":
+        pager.tell(*incident(host, 0))
+        time.sleep(0.3)  # time enough to send the first alone
+    assert len(wait_for(lambda: alertmanager.notified.bodies)[0]["alerts"]) == 2
 
 
 def test_names_stay_text_in_slack(endpoint, monkeypatch):

@@ -11,10 +11,10 @@ from monitor.daemon.stages.base import Shared
 from monitor.daemon.stages.notifier import NotifierStage
 from monitor.demo import Fault, Simulation
 from monitor.events import encode
-from monitor.web.status import StatusCache
-from tests.daemon.rig import Rig, lines
+from monitor.web.status import ReceiverStatus, StatusCache
+from tests.daemon.rig import Rig, lines, metric
 from tests.incidents import incident
-from tests.support import consume, create_topic, produce, unique, wait_for
+from tests.support import consume, create_topic, outlierd, produce, unique, wait_for
 
 
 @contextmanager
@@ -70,7 +70,7 @@ def test_each_page_is_delivered_once_through_failures_handovers_and_restarts(bro
         assert heard(4)[3:] == [("c", "opened")]
         wait_for(lambda: firing() == ["b", "c"])
     ledger = {record.key.decode(): record.value for record in consume(broker, f"{config.kafka.group}.notify")}
-    assert {name for name, value in ledger.items() if value} == {b[0].id, c[0].id}
+    assert {name for name, value in ledger.items() if value} == {a[0].id, b[0].id, c[0].id}  # a's end is repeated
     assert len(endpoint.bodies) == 4
 
 
@@ -101,3 +101,30 @@ def test_the_daemon_pages_once_for_a_fleet_fault_and_not_for_history(broker, tmp
             assert sum(event.event == "opened" for event in rig.drain()) >= 10
     assert [(body["kind"], body["event"]) for body in endpoint.bodies] == [("fleet", "opened"), ("fleet", "resolved")]
     assert endpoint.bodies[0]["url"].startswith("https://outlierd.example/")
+
+
+@pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+def test_groups_that_share_an_alerts_topic_page_and_show_only_their_own(broker, tmp_path, endpoint, client):
+    kafka = {"partitions": 1, "alerts_topic": unique(), "client": client}
+    notify = {"receivers": {"hook": {"type": "webhook", "url": endpoint.url}}, "wait": 0, "history_wait": 0}
+    with (
+        Rig(broker, tmp_path / "staging", inputs=1, kafka=kafka) as staging,
+        Rig(broker, tmp_path / "production", inputs=1, kafka=kafka, notify=notify) as production,
+    ):
+        for host, rig in enumerate([staging, production]):
+            fleet = Simulation(2, faults=[Fault("runaway", host, 380, 20)])
+            rig.publish(lines(fleet.samples(0, 400)))
+        with staging.running():
+            assert {event.host for event in staging.drain()} == {fleet.hosts[0]}
+        endpoint.refusals = [500] * 1000
+        with production.running() as cache:
+            wait_for(
+                lambda: cache.health.receivers.get("hook") == ReceiverStatus(1, "it answered 500 Internal Server Error")
+            )
+            url = wait_for(lambda: cache.workers and cache.workers[0]).partition("#")[0]
+            wait_for(lambda: metric(url, "receiver_failing") == metric(url, "notifications_pending") == 1)
+            assert "hook: it answered 500 Internal Server Error; 1 waiting" in outlierd("status", "--url", url).stdout
+            endpoint.refusals = []
+            wait_for(lambda: metric(url, 'notifications_total{outcome="delivered"') and not metric(url, "receiver_f"))
+            assert {each.host for each in cache.incidents()} == {fleet.hosts[1]}
+    assert {body["host"] for body in endpoint.bodies} == {fleet.hosts[1]}

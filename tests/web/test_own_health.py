@@ -27,6 +27,7 @@ HEALTHY = {
     "outlierd_damaged_snapshots_total{}": "1x120",  # long ago
     "outlierd_retention_gaps_total{}": "0x120",
     'outlierd_kafka_errors_total{,stage="router"}': "0x100 3x20",
+    'outlierd_receiver_failing{,receiver="pager"}': "0x116 1x4",
 }
 FAULTS = {
     None: {},
@@ -40,6 +41,7 @@ FAULTS = {
     "OutlierdSnapshotDamaged": {"outlierd_damaged_snapshots_total{}": "_x100 1x20"},
     "OutlierdMissedInput": {"outlierd_retention_gaps_total{}": "0x100 1x20"},
     "OutlierdKafkaUnsteady": {'outlierd_kafka_errors_total{,stage="router"}': "0+1x120"},
+    "OutlierdReceiverFailing": {'outlierd_receiver_failing{,receiver="pager"}': "0x100 1x20"},
 }
 
 

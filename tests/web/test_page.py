@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from monitor.commands import Accept, Freeze, Maintenance, Reset, Retire
 from monitor.engine.results import Verdict
 from monitor.events import Blame
-from monitor.web.status import Health, StatusCache
+from monitor.web.status import Health, ReceiverStatus, StatusCache
 from tests.incidents import START, incident
 from tests.web.support import HOSTILE, served, status, trace
 
@@ -61,6 +61,8 @@ def test_ten_thousand_hosts_are_searched_and_the_page_follows_the_daemon(page, c
         cache.health = Health("the broker is away")
         expect(page.locator(".incident-row")).to_contain_text("recovered")
         expect(page.locator(".notices")).to_contain_text("the broker is away")
+        cache.health = Health(None, receivers={"pager": ReceiverStatus(2, "it answered 500")})
+        expect(page.locator(".notices")).to_have_text("Receiver pager: it answered 500; 2 messages waiting")
         page.get_by_role("searchbox").press_sequentially("web-4321")
         expect(page.locator(".host-row b")).to_have_text(["web-4321"])
     expect(page.locator(".status")).to_have_text("offline")

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 
 import msgspec
 
-from monitor import events
 from monitor.commands import Maintenance
-from monitor.daemon.delivery import Outbox, Record
+from monitor.daemon.delivery import Outbox, Record, alert
 from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Shared, Stage
 from monitor.daemon.wire import UNREADABLE, read_events
 from monitor.engine.hosts import HOUR, PATIENCE
@@ -84,7 +83,7 @@ class FleetStage(Stage):
     def _publish(self, alerts: list[Event], consumer: Consumer) -> None:
         now, offset = moment(time.time()), consumer.positions[self._tp]
         stamped = (msgspec.structs.replace(e, emitted_at=now, url=self.config.http.link(e.id)) for e in alerts)
-        output = (Record(self.config.kafka.alerts_topic, events.encode(event), event.id.encode()) for event in stamped)
+        output = (alert(self.config.kafka, event) for event in stamped)
         memory = msgspec.msgpack.encode(_Saved(offset, self._populations, self._fleet.save(), self._windows))
         topic, partition = self._state
         self._outbox.commit(

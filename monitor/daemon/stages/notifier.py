@@ -4,6 +4,7 @@ import logging
 import secrets
 import time
 from collections.abc import Mapping
+from typing import get_args
 
 import msgspec
 
@@ -13,9 +14,10 @@ from monitor.daemon.wire import UNREADABLE
 from monitor.kafka import Cluster, CommittedOffset, Consumer, TopicPartition
 from monitor.kafka.base import at_committed
 from monitor.kafka.compacted import read_compacted
-from monitor.notify.dispatch import Dispatch
+from monitor.notify.dispatch import Dispatch, Outcome
 from monitor.notify.ledger import Entry, Ledger
 from monitor.notify.sender import Sender
+from monitor.web.status import ReceiverStatus
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,14 @@ class NotifierStage(Stage):
         self._stored: dict[TopicPartition, int] = {}  # how far the stored ledger had read
         self._backlog: dict[TopicPartition, int] = {}  # to read before anyone is paged, since it may end what is open
         self._due = 0.0
+        for sender in self._senders:
+            for outcome in get_args(Outcome):  # from 0, or Prometheus would miss the first rise
+                self._count(sender.name, outcome, 0)
+
+    def receivers(self) -> dict[str, ReceiverStatus]:
+        """Empty, unless this worker is the notifier."""
+        channels = dispatch.channels if (dispatch := self._dispatch) else []
+        return {each.name: ReceiverStatus(each.pending, each.problem) for each in channels}
 
     def run(self) -> None:
         try:
@@ -49,7 +59,7 @@ class NotifierStage(Stage):
         if not (consumer.settled and (dispatch := self._dispatch)):
             return
         with dispatch.lock:
-            for event in events_in(batches):
+            for event in events_in(batches, self.config.kafka.group):
                 dispatch.ledger.read(event, time.time())
         self._backlog = {at: end for at, end in self._backlog.items() if not consumer.reached(at, end)}
         if time.monotonic() >= self._due:  # not for each poll of a storm, since it looks at every open incident
@@ -72,9 +82,12 @@ class NotifierStage(Stage):
             self._stored = {tp: committed.offset if committed else starts[tp] for tp, committed in commits.items()}
             if not self._dispatch:
                 ledger = Ledger(self.config.notify, self._load(), time.time())
-                self._term, self._dispatch = secrets.token_hex(8), Dispatch(ledger, self._senders)
+                self._term, self._dispatch = secrets.token_hex(8), Dispatch(ledger, self._senders, self._count)
                 log.info("this worker notifies %s", ", ".join(each.name for each in self._senders))
         return at_committed(commits)
+
+    def _count(self, receiver: str, outcome: Outcome, messages: int) -> None:
+        self.metrics.notifications.labels(receiver, outcome).inc(messages)
 
     def _resign(self) -> None:
         if self._dispatch:

@@ -33,7 +33,7 @@ class StatusStage(Stage):
 
     def step(self, consumer: Consumer) -> None:
         if batches := consumer.poll(0 if self.problem else IDLE_POLL):
-            self.shared.cache.note(events_in(batches))
+            self.shared.cache.note(events_in(batches, self.config.kafka.group))
             self._positions = consumer.positions
             counts = Counter(each.severity for each in self.shared.cache.incidents() if not each.resolved_at)
             for severity in ("warning", "critical"):

@@ -79,8 +79,14 @@ async function keepFresh(refresh, frame) {
     clock.use(fleet.timezone);
     Object.assign(source, { clock: fleet.clock, now: fleet.now });
     const troubled = fleet.workers.filter(({ problem }) => problem);
-    patch(frame.status, badge(troubled.length ? "warning" : "normal", troubled.length ? "not ready" : "live"), fleet.clock > 0 && el("span.wide", `newest sample ${clock.full(fleet.clock)} ${clock.zone}`));
-    patch(frame.notices, troubled.map(({ url, machine, problem }) => el("p", el("b", `Worker ${url} on ${machine}: `), problem)));
+    const failing = Object.entries(fleet.receivers).filter(([, { problem }]) => problem);
+    const trouble = troubled.length ? "not ready" : failing.length ? "pages failing" : null;
+    patch(frame.status, badge(trouble ? "warning" : "normal", trouble ?? "live"), fleet.clock > 0 && el("span.wide", `newest sample ${clock.full(fleet.clock)} ${clock.zone}`));
+    patch(
+      frame.notices,
+      troubled.map(({ url, machine, problem }) => el("p", el("b", `Worker ${url} on ${machine}: `), problem)),
+      failing.map(([name, { problem, pending }]) => el("p", el("b", `Receiver ${name}: `), `${problem}; ${plural(pending, "message")} waiting`)),
+    );
     await refresh(fleet);
   } catch (error) {
     patch(frame.status, badge("critical", "offline"));
