@@ -18,7 +18,13 @@ from kafka.errors import KafkaError
 
 ROOT = Path(__file__).parent.parent
 OUTLIERD = str(Path(sys.executable).with_name("outlierd"))
-PACKAGES = {"java": "Java 25", "mvn": "Maven 3.10", "promtool": "prometheus", "systemd-analyze": "systemd"}
+PACKAGES = {
+    "java": "Java 25",
+    "javac": "the JDK of Java 25",
+    "mvn": "Maven 3.10",
+    "promtool": "prometheus",
+    "systemd-analyze": "systemd",
+}
 
 
 def need(program):

@@ -10,6 +10,7 @@ from monitor.config import Config, secrets
 from monitor.engine.extras import Extras
 from monitor.errors import UserError
 from monitor.kafka import Cluster, CommittedOffset, Denied, KafkaError, TopicPartition
+from monitor.kafka.audit import audit
 from monitor.kafka.topics import KafkaNames
 
 FIRST_LOOK = 5000  # records; more are read until they hold a few ticks
@@ -49,6 +50,7 @@ def _own_topics(cluster: Cluster) -> Iterator[Line]:
             yield Line("", f"to be created on the first start: {report.some(missing)}")
         else:  # with nothing to create, this only checks that they fit together
             yield Line("ok", f"the daemon's topics exist, for up to {names.prepare(cluster)} workers")
+        yield from (Line(*flaw) for flaw in audit(cluster))
     except UserError as error:
         yield Line("error", str(error))
 

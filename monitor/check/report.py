@@ -89,7 +89,8 @@ def _settings(survey: Survey, config: Config) -> Iterator[Line]:
 def needs(config: Config) -> Iterator[Line]:
     names = KafkaNames(config.kafka)
     yield Line("heading", "Topics that the daemon creates if they are missing, in either delivery mode")
-    for name, partitions, settings in names.topics():
+    for name, partitions, required, preferences in names.topics():
+        settings = {**required, **preferences}
         options = [f"--partitions {partitions}"] * (partitions > 0) + [f"--config {k}={v}" for k, v in settings.items()]
         yield Line("", " ".join([f"--topic {name}", *options]))
     basic = names.acls("at-least-once")

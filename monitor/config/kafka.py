@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from monitor.config.base import Duration, Secret, Section
+from monitor.config.notify import is_web_address
 
 # Kafka allows 249 characters, and internal topics add a suffix to the group's name.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$", max_length=230)]
@@ -30,17 +31,35 @@ class Tls(Section):
 
 
 class Sasl(Section):
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
-        "SCRAM-SHA-512", description="PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] = Field(
+        "SCRAM-SHA-512", description="PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM."
     )
-    username: str | None = Field(None, description="Log in as this user. Unset: no SASL.")
-    password: Secret | None = Field(None, description="That user's password.")
+    username: str | None = Field(None, description="Log in as this user, or with OAUTHBEARER, this client id.")
+    password: Secret | None = Field(None, description="That user's password, or that client's secret.")
+    token_url: str | None = Field(None, description="For OAUTHBEARER: the token endpoint, for client credentials.")
+    token_ca: Path | None = Field(None, description="PEM file of authorities to trust there. Unset: the system's.")
+    scope: str | None = Field(None, description="For OAUTHBEARER: the scope to ask for.")
+    extensions: dict[str, str] = Field({}, description="For OAUTHBEARER: SASL extensions, sent with the token.")
+    region: str | None = Field(None, description="For AWS_MSK_IAM: the cluster's region, such as eu-west-1.")
 
     @model_validator(mode="after")
-    def _paired(self) -> Self:
+    def _complete(self) -> Self:
         if (self.username is None) != (self.password is None):
             raise ValueError("give both username and password, or neither")
+        if self.mechanism == "OAUTHBEARER":
+            if not (self.username and is_web_address(self.token_url or "")):
+                raise ValueError("OAUTHBEARER needs username, password and an http:// or https:// token_url")
+        elif self.token_url or self.token_ca or self.scope or self.extensions:
+            raise ValueError("token_url, token_ca, scope and extensions need mechanism: OAUTHBEARER")
+        if (self.mechanism == "AWS_MSK_IAM") != bool(self.region):
+            raise ValueError("give both mechanism: AWS_MSK_IAM and region, or neither")
+        if self.region and self.username:
+            raise ValueError("AWS_MSK_IAM takes no username: it finds credentials as AWS's own tools do")
         return self
+
+    @property
+    def on(self) -> bool:
+        return bool(self.username or self.region)
 
 
 class Kafka(Section):
@@ -73,13 +92,15 @@ class Kafka(Section):
         1800, ge=1, description="About how often each host's models are saved to Kafka."
     )
     tls: Tls = Field(Tls(), description="Encryption. The brokers' certificates and names are always verified.")
-    sasl: Sasl = Field(Sasl(), description="Logging in with a password.")
+    sasl: Sasl = Field(Sasl(), description="Logging in. It is off unless a username or a region is given.")
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         topics = [*self.metrics_topics, self.alerts_topic, self.scores_topic]
         if len(set(topics)) < len(topics):
             raise ValueError("metrics_topic, alerts_topic and scores_topic must all name different topics")
+        if self.sasl.region and not self.tls.on:
+            raise ValueError("AWS_MSK_IAM needs tls.enabled: true")
         return self
 
     @property
@@ -89,4 +110,4 @@ class Kafka(Section):
     @property
     def protocol(self) -> str:
         """As both clients spell it."""
-        return ("SASL_" if self.sasl.username else "") + ("SSL" if self.tls.on else "PLAINTEXT")
+        return ("SASL_" if self.sasl.on else "") + ("SSL" if self.tls.on else "PLAINTEXT")

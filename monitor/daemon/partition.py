@@ -71,8 +71,10 @@ class PartitionState:
     def take(self, batch: Batch) -> None:
         records = list(zip(batch.keys, batch.values, strict=True))
         heard = bisect.bisect_left(batch.offsets, self._heard_until) if self.recovering else 0
-        for _ in self._run(records[:heard]):
-            pass
+        for _, result in self._run(records[:heard]):
+            if self._shared.config.kafka.delivery != "exactly-once":  # with no `adopt`, these ends would be lost
+                still_open = {event.id for event in self._incidents or ()}
+                self.events += (each for each in result.events if each.event == "resolved" and each.id in still_open)
         if heard < len(records):
             self.move_to(batch.offsets[heard])
         for count, result in self._run(records[heard:]):

@@ -38,6 +38,13 @@ class Topic(NamedTuple):
     name: str
     partitions: int = -1  # the broker's default
     settings: Mapping[str, str] = {}
+    preferences: Mapping[str, str] = {}  # settings to do without if the cluster's policy refuses them
+
+
+class TopicInfo(NamedTuple):
+    id: str  # tells a topic from an earlier one of the same name; empty before Kafka 2.8
+    partitions: int
+    replicas: int
 
 
 class CommittedOffset(NamedTuple):

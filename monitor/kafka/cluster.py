@@ -1,6 +1,7 @@
 """A connection to a cluster: its topics and offsets, and the source of consumers and producers."""
 
 import importlib
+import logging
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ from typing import Self
 
 import kafka
 from kafka import KafkaAdminClient, OffsetSpec, errors
+from kafka.admin import ConfigResource, ConfigResourceType
 
 from monitor.config.kafka import Kafka
 from monitor.errors import UserError
@@ -22,9 +24,12 @@ from monitor.kafka.base import (
     KafkaError,
     Producer,
     Topic,
+    TopicInfo,
     TopicPartition,
     at_committed,
 )
+
+log = logging.getLogger(__name__)
 
 
 class Cluster:
@@ -52,13 +57,29 @@ class Cluster:
         self._made.close()
 
     @kafka_python.translated()
-    def partitions(self, topics: Iterable[str]) -> list[TopicPartition]:
-        """Every partition of these topics. A topic that does not exist has none."""
-        described = self._admin.describe_topics(list(topics))
-        for topic in described:
+    def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
+        """Those of these topics that exist."""
+        found = {}
+        for topic in self._admin.describe_topics(list(topics)):
             if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
                 raise Denied(f"Kafka does not allow this user to use the topic {topic['name']}")
-        return sorted((topic["name"], each["partition_index"]) for topic in described for each in topic["partitions"])
+            if replicas := [len(each["replica_nodes"]) for each in topic["partitions"]]:
+                found[topic["name"]] = TopicInfo(str(topic.get("topic_id") or ""), len(replicas), min(replicas))
+        return found
+
+    def partitions(self, topics: Iterable[str]) -> list[TopicPartition]:
+        """Every partition of these topics. A topic that does not exist has none."""
+        return [(name, each) for name, info in sorted(self.describe(topics).items()) for each in range(info.partitions)]
+
+    @kafka_python.translated()
+    def settings(self, topic: str) -> dict[str, str]:
+        """All that are in force. There are none if this user may not see them."""
+        found = self._admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)], config_filter="all")
+        return {name: each["value"] for name, each in found["topic"][topic].items() if each["value"] is not None}
+
+    @kafka_python.translated()
+    def brokers(self) -> int:
+        return len(self._admin.describe_cluster()["brokers"])
 
     def starts(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         return self._offsets(partitions, OffsetSpec.EARLIEST)
@@ -75,26 +96,34 @@ class Cluster:
             (topic, partition): CommittedOffset.read(at.offset, at.metadata) for (topic, partition), at in found.items()
         }
 
+    @kafka_python.translated()
     def create(self, topics: Sequence[Topic]) -> None:
         """Those that are missing, with the broker's default replication."""
-        names = {topic.name for topic in topics}
-        present = {name for name, _ in self.partitions(names)}
-        missing = {
-            name: {"num_partitions": n, "configs": dict(settings)}
-            for name, n, settings in topics
-            if name not in present
-        }
-        if not missing:
-            return
-        with kafka_python.translated():
-            for result in self._admin.create_topics(missing, raise_errors=False)["topics"]:
-                error = errors.for_code(result["error_code"])
-                if error not in (errors.NoError, errors.TopicAlreadyExistsError):
-                    kind = KafkaError if issubclass(error, errors.RetriableError) else Denied
-                    raise kind(
-                        f"cannot create the topic {result['name']}: {result.get('error_message') or error.message}"
-                    )
-            self._admin.wait_for_topics(list(missing), int(PATIENCE * 1000))
+        present = self.describe({topic.name for topic in topics})
+        missing = [topic for topic in topics if topic.name not in present]
+        for topic in missing:
+            refusal = self._create(topic, topic.preferences)
+            if refusal and topic.preferences:
+                allowed = {k: v for k, v in topic.preferences.items() if not self._create(topic, {k: v}, trial=True)}
+                if not (refusal := self._create(topic, allowed)):
+                    refused = ", ".join(f"{k}={v}" for k, v in topic.preferences.items() if k not in allowed)
+                    log.info("created %s without %s, which this cluster does not allow", topic.name, refused)
+            if refusal:
+                raise Denied(f"cannot create the topic {topic.name}: {refusal}")
+        if missing:
+            self._admin.wait_for_topics([topic.name for topic in missing], int(PATIENCE * 1000))
+
+    def _create(self, topic: Topic, preferences: Mapping[str, str], trial: bool = False) -> str | None:
+        """Returns why the cluster refuses, if it does."""
+        wanted = {topic.name: {"num_partitions": topic.partitions, "configs": {**topic.settings, **preferences}}}
+        [result] = self._admin.create_topics(wanted, validate_only=trial, raise_errors=False)["topics"]
+        error = errors.for_code(result["error_code"])
+        if error in (errors.NoError, errors.TopicAlreadyExistsError):
+            return None
+        cause: str = result.get("error_message") or error.message
+        if issubclass(error, errors.RetriableError):
+            raise KafkaError(f"cannot create the topic {topic.name}: {cause}")
+        return cause
 
     def reader(self, offsets: Mapping[TopicPartition, int | None]) -> Consumer:
         """A consumer outside any group, from these offsets. None is the oldest record."""

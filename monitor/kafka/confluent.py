@@ -13,8 +13,8 @@ import confluent_kafka
 from confluent_kafka import KafkaError as Code
 from confluent_kafka import KafkaException, Message
 
-from monitor.config.kafka import Kafka
-from monitor.kafka import base
+from monitor.config.kafka import Kafka, Sasl
+from monitor.kafka import base, tokens
 from monitor.kafka.base import Batch, CommittedOffset, Denied, KafkaError, TopicPartition
 
 _chatter = logging.getLogger("librdkafka")  # it logs every retry; what matters comes back as an error
@@ -36,7 +36,7 @@ def _translated() -> Iterator[None]:
 
 
 def _settings(config: Kafka) -> dict[str, Any]:
-    tls, sasl = config.tls, config.sasl
+    tls = config.tls
     settings = {
         "bootstrap.servers": ",".join(config.brokers),
         "client.id": base.CLIENT_ID,
@@ -45,14 +45,23 @@ def _settings(config: Kafka) -> dict[str, Any]:
         "ssl.certificate.location": tls.certificate,
         "ssl.key.location": tls.key,
         "ssl.key.password": tls.key_password and tls.key_password.reveal(),
-        "sasl.mechanism": sasl.username and sasl.mechanism,
-        "sasl.username": sasl.username,
-        "sasl.password": sasl.password and sasl.password.reveal(),
         "reconnect.backoff.max.ms": 2000,
         "allow.auto.create.topics": "false",
         "socket.nagle.disable": "true",
     }
-    return {name: str(value) for name, value in settings.items() if value} | {"logger": _chatter}
+    return {name: str(value) for name, value in settings.items() if value} | _login(config.sasl) | {"logger": _chatter}
+
+
+def _login(sasl: Sasl) -> dict[str, Any]:
+    if tokens.uses_tokens(sasl):
+        return {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": lambda _: (*tokens.token(sasl), "", sasl.extensions)}
+    if sasl.password:
+        return {
+            "sasl.mechanism": sasl.mechanism,
+            "sasl.username": sasl.username,
+            "sasl.password": sasl.password.reveal(),
+        }
+    return {}
 
 
 def _offsets(commits: Mapping[TopicPartition, CommittedOffset]) -> list[confluent_kafka.TopicPartition]:

@@ -11,9 +11,12 @@ import kafka
 from kafka import OffsetAndMetadata, errors
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.net.compat import KafkaNetClient
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from monitor.config.kafka import Kafka
-from monitor.kafka import base
+import monitor.tls
+from monitor.config.kafka import Kafka, Sasl
+from monitor.errors import UserError
+from monitor.kafka import base, tokens
 from monitor.kafka.base import Batch, CommittedOffset, Denied, KafkaError, TopicPartition
 
 _REFUSALS = (
@@ -52,18 +55,35 @@ def translated() -> Iterator[None]:
         raise (Denied if isinstance(error, _REFUSALS) else KafkaError)(f"Kafka: {error}") from error
 
 
+class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, sasl: Sasl) -> None:
+        self._sasl = sasl
+
+    def token(self) -> str:
+        try:
+            return tokens.token(self._sasl).value
+        except UserError as error:
+            raise errors.KafkaConnectionError(str(error)) from error
+
+    def extensions(self) -> dict[str, str]:
+        return self._sasl.extensions
+
+
 def connect(kind: Callable[..., Any], config: Kafka, timeout: float = 10, **options: Any) -> Any:
     """One of the library's three clients."""
     tls, sasl = config.tls, config.sasl
     if tls.on:
         try:
-            options["ssl_context"] = context = ssl.create_default_context(cafile=tls.ca)
+            options["ssl_context"] = context = monitor.tls.context(tls.ca)
             if tls.certificate:
                 password = tls.key_password.reveal() if tls.key_password else ""
                 context.load_cert_chain(tls.certificate, tls.key, password)
         except OSError as error:
             raise Denied(f"cannot use the files named in kafka.tls: {error}") from error
-    if sasl.password:
+    if tokens.uses_tokens(sasl):
+        tokens.token(sasl)  # here, where a failure keeps its cause
+        options |= {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": _Tokens(sasl)}
+    elif sasl.password:
         options["sasl_mechanism"] = sasl.mechanism
         options["sasl_plain_username"] = sasl.username
         options["sasl_plain_password"] = sasl.password.reveal()
@@ -90,7 +110,7 @@ def connect(kind: Callable[..., Any], config: Kafka, timeout: float = 10, **opti
         cause, _chatter.cause = _chatter.cause or error, None
         refused = isinstance(cause, _REFUSALS) or "CERTIFICATE_VERIFY_FAILED" in str(cause)
         message = f"cannot connect to Kafka at {', '.join(config.brokers)} ({config.protocol}): {cause}"
-        if sasl.password:  # over TLS the library can lose the broker's refusal, and see only that it hung up
+        if sasl.on:  # over TLS the library can lose the broker's refusal, and see only that it hung up
             message += "; if the broker is up, check kafka.sasl's username, password and mechanism"
         raise (Denied if refused else KafkaError)(message) from error
 

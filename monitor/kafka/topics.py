@@ -7,14 +7,10 @@ from monitor.errors import UserError
 from monitor.kafka.base import Topic, TopicPartition
 from monitor.kafka.cluster import Cluster
 
-_A_WEEK = {"cleanup.policy": "delete", "retention.ms": str(7 * 86_400_000), "retention.bytes": "-1"}
-# Small segments, because compaction never touches the newest, and a new owner reads through whatever is left.
-_COMPACTED = {
-    "cleanup.policy": "compact",
-    "segment.bytes": str(32 << 20),
-    "segment.ms": str(3_600_000),
-    "min.cleanable.dirty.ratio": "0.2",
-}
+DELETED, COMPACTED = {"cleanup.policy": "delete"}, {"cleanup.policy": "compact"}
+_A_WEEK = {"retention.ms": str(7 * 86_400_000), "retention.bytes": "-1"}
+# Compaction never touches the newest segment, and a new owner reads through whatever is left.
+_SMALL_SEGMENTS = {"segment.bytes": str(50 << 20), "segment.ms": str(3_600_000), "min.cleanable.dirty.ratio": "0.2"}
 
 
 class Acl(NamedTuple):
@@ -43,21 +39,21 @@ class KafkaNames:
         return [
             Topic(config.alerts_topic, 1),  # one partition keeps a fleet incident ahead of its members
             *([Topic(config.scores_topic)] if config.scores_topic else []),
-            Topic(self.samples, config.partitions, _A_WEEK),
-            Topic(self.events, 1, _A_WEEK),
-            Topic(self.state, config.partitions + 1, _COMPACTED),
+            Topic(self.samples, config.partitions, DELETED, _A_WEEK),
+            Topic(self.events, 1, DELETED, _A_WEEK),
+            Topic(self.state, config.partitions + 1, COMPACTED, _SMALL_SEGMENTS),
             Topic(self.dead_letters, 1),
-            Topic(self.notify, 1, {"cleanup.policy": "compact", "segment.ms": str(86_400_000)}),
+            Topic(self.notify, 1, COMPACTED, {"segment.ms": str(86_400_000)}),
         ]
 
     def acls(self, delivery: str | None = None) -> list[Acl]:
-        """For a delivery mode, by default the configured one. Create is not needed if the topics exist."""
+        """For a delivery mode, by default the configured one. Create and DescribeConfigs can be done without."""
         config, prefix = self.config, f"{self.config.group}."
         acls = [Acl("topic", topic, False, ("Read",)) for topic in config.metrics_topics]
         acls.append(Acl("topic", config.alerts_topic, False, ("Read", "Write", "Create")))
         if config.scores_topic:
             acls.append(Acl("topic", config.scores_topic, False, ("Write", "Create")))
-        acls.append(Acl("topic", prefix, True, ("Read", "Write", "Create")))
+        acls.append(Acl("topic", prefix, True, ("Read", "Write", "Create", "DescribeConfigs")))
         acls.append(Acl("group", config.group, False, ("Read",)))
         acls.append(Acl("group", prefix, True, ("Read",)))
         if (delivery or config.delivery) == "exactly-once":

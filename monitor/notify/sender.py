@@ -1,6 +1,5 @@
 """One receiver's HTTP requests. No error names its address, which may be a secret."""
 
-import ssl
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ import httpx
 import msgspec
 from msgspec.structs import replace
 
+from monitor import tls
 from monitor.config.notify import Receiver, is_web_address
 from monitor.errors import UserError
 from monitor.events import Event, incident_id, moment
@@ -47,7 +47,7 @@ class Sender:
                 raise UserError(f"notify.receivers.{name}: its token should be one line of ASCII")
             self._headers["Authorization"] = f"Bearer {token}"
         try:
-            self._trust = ssl.create_default_context(cafile=receiver.ca_file)
+            self._trust = tls.context(receiver.ca_file)
         except OSError as error:
             raise UserError(f"notify.receivers.{name}: cannot read {receiver.ca_file}: {error}") from None
 

@@ -1,9 +1,16 @@
-"""A broker of these tests' own, with TLS, SCRAM and ACLs, which they may also stop."""
+"""A broker of these tests' own, with TLS, SCRAM, OAuth, ACLs and a topic policy, which they may also stop."""
 
+import base64
+import json
+import runpy
 import signal
 import subprocess
 import threading
+import time
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qsl
 
 import pytest
 from kafka import KafkaAdminClient
@@ -12,28 +19,25 @@ from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePattern
 from monitor.config.kafka import Kafka
 from monitor.daemon.worker import Worker
 from monitor.kafka import Cluster, Denied, KafkaError
+from monitor.kafka.audit import audit
+from monitor.kafka.topics import KafkaNames
 from monitor.web.status import StatusCache
+from tests.certificates import certify, private_authority
 from tests.daemon.rig import Rig, address, by_host, lines, status
-from tests.support import Broker, free_port, need
+from tests.support import ROOT, Broker, consume, create_topic, free_port, need, unique, wait_for
 
 PASSWORD = "correct-horse"
-
-
-def certify(folder, name, *options):
-    """NAME.pem and NAME.key, signed by themselves unless `options` name an authority."""
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc", "-keyout", f"{name}.key"]
-    command = [need("openssl"), "req", "-x509", "-subj", f"/CN={name}", "-out", f"{name}.pem", *key, *options]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
 
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guarded")
-    signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
-    certify(folder, "ca", "-addext", "keyUsage=keyCertSign")
+    private_authority(folder, "client", "broker")
     certify(folder, "stranger")
-    certify(folder, "client", *signed)
-    certify(folder, "broker", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
+    need("mvn")
+    jars = runpy.run_path(ROOT / "deploy/local-kafka")["fetch_jars"]()
+    sources = Path(__file__).with_name("plugins").glob("*.java")
+    subprocess.run([need("javac"), "-proc:none", "-cp", f"{jars}/*", "-d", folder / "plugins", *sources], check=True)
     (folder / "store.pem").write_text((folder / "broker.key").read_text() + (folder / "broker.pem").read_text())
     (folder / "password").write_text(PASSWORD)
     (folder / "wrong").write_text("battery-staple")
@@ -44,7 +48,14 @@ def guarded(tmp_path_factory):
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": "ca.pem",
         "ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+            "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+        ),
+        "listener.name.sasl_ssl.oauthbearer.sasl.server.callback.handler.class": "TokenValidator",
+        "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": 3_600_000,  # or sooner, as the token ends
+        "create.topic.policy.class.name": "ManagedPolicy",
         "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": login,
         "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": login,
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -52,7 +63,9 @@ def guarded(tmp_path_factory):
     }
     ports = {"SSL": free_port(), "SASL_SSL": free_port()}
     listeners = [f"--listener={name}:{port}" for name, port in ports.items()]
-    with Broker(folder, properties, [*listeners, f"--scram=outlierd:{PASSWORD}"]) as broker:
+    with Broker(
+        folder, properties, [*listeners, f"--scram=outlierd:{PASSWORD}", f"--classpath={folder}/plugins"]
+    ) as broker:
         broker.ports = ports
         yield broker
 
@@ -78,7 +91,13 @@ def grant(broker, user, acls):
         kind = ACLResourcePatternType.PREFIXED if prefixed else ACLResourcePatternType.LITERAL
         pattern = ResourcePattern(ResourceType[resource.upper().replace("-", "_")], name, kind)
         granted += [
-            ACL(f"User:{user}", "*", ACLOperation[each.upper()], ACLPermissionType.ALLOW, pattern)
+            ACL(
+                f"User:{user}",
+                "*",
+                ACLOperation[each.upper().replace("CONFIGS", "_CONFIGS")],
+                ACLPermissionType.ALLOW,
+                pattern,
+            )
             for each in operations
         ]
     with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as admin:
@@ -125,6 +144,98 @@ def test_without_leave_to_use_transactions_it_stops_and_names_the_way_out(guarde
         grant(guarded, "outlierd", rig.names.acls("at-least-once"))
         with pytest.raises(Denied, match="at-least-once"):
             Worker(rig.config, StatusCache()).run(threading.Event().wait)
+
+
+class TokenServer(BaseHTTPRequestHandler):
+    """Grants unsigned tokens that last for a few seconds."""
+
+    LIFE = 6
+
+    def do_POST(self):
+        form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        known = self.headers["Authorization"] == "Basic " + base64.b64encode(f"robot:{PASSWORD}".encode()).decode()
+        self.send_response(200 if known and form["grant_type"] == "client_credentials" else 401)
+        self.end_headers()
+        claims = {"sub": "robot", "scope": form["scope"], "iat": time.time() - 1, "exp": time.time() + self.LIFE}
+        parts = [base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in ({"alg": "none"}, claims)]
+        self.server.grants.append(token := b".".join([*parts, b""]).decode())
+        self.wfile.write(json.dumps({"access_token": token, "expires_in": self.LIFE}).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def token_server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), TokenServer) as server:
+        server.grants = []
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def with_oauth(broker, server, password="password"):
+    login, url = with_scram(broker, "OAUTHBEARER", password=password), f"http://127.0.0.1:{server.server_port}/token"
+    login["sasl"] |= {
+        "username": "robot",
+        "token_url": url,
+        "scope": "kafka",
+        "extensions": {"logicalCluster": "lkc-1"},
+    }
+    return login
+
+
+@pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+def test_it_logs_in_with_oauth_and_outlasts_its_tokens(guarded, token_server, fleet, tmp_path, caplog, client):
+    caplog.set_level("DEBUG", "monitor")
+    login = with_oauth(guarded, token_server)
+    with Rig(guarded.address, tmp_path, kafka=login | {"client": client, "partitions": 1}) as rig:
+        grant(guarded, "robot", rig.names.acls())
+        with rig.running() as cache:
+            wait_for(lambda: not cache.health.problem)
+            time.sleep(TokenServer.LIFE)  # idle, while every token so far runs out
+            rig.publish(lines(fleet.samples(0, 450)))
+            assert by_host(rig.drain()) == by_host(rig.replayed(fleet.samples(0, 450))) != {}
+    assert len(token_server.grants) > 1
+    assert not any(secret in caplog.text for secret in (PASSWORD, *token_server.grants))
+
+
+def test_a_wrong_client_secret_is_refused_with_its_cause(guarded, token_server):
+    with pytest.raises(Denied, match="token_url: it answered 401"):
+        Cluster(Kafka.model_validate(with_oauth(guarded, token_server, "wrong")))
+
+
+@pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+def test_it_logs_in_with_a_token_from_the_signer_for_msk(guarded, tmp_path, monkeypatch, client):
+    """Signing is local. These settings also keep AWS's library from looking anywhere else for credentials."""
+    keys = {"ACCESS_KEY_ID": "FAKE", "SECRET_ACCESS_KEY": "fake", "EC2_METADATA_DISABLED": "true"}
+    for name, value in (keys | dict.fromkeys(["CONFIG_FILE", "SHARED_CREDENTIALS_FILE"], tmp_path / "none")).items():
+        monkeypatch.setenv(f"AWS_{name}", str(value))
+    monkeypatch.delenv("AWS_PROFILE", raising=False)
+    topic = create_topic(guarded.address)
+    grant(guarded, "iam", [("topic", topic, False, ["Read", "Write"])])
+    login = with_scram(guarded) | {"sasl": {"mechanism": "AWS_MSK_IAM", "region": "eu-west-1"}, "client": client}
+    with Cluster(Kafka.model_validate(login)) as cluster:
+        producer = cluster.producer()
+        producer.send(topic, b"signed")
+        producer.flush()
+    assert [record.value for record in consume(guarded.address, topic)] == [b"signed"]
+
+
+@pytest.mark.parametrize(("service", "segment"), [("confluent", 50 << 20), ("serverless", 1 << 30)])
+def test_it_makes_its_topics_within_a_managed_services_policy(guarded, service, segment):
+    names = KafkaNames(Kafka(brokers=[guarded.address], group=unique(service), alerts_topic=unique(service)))
+    with Cluster(names.config) as cluster:
+        assert names.prepare(cluster) == 6
+        settings = cluster.settings(names.state)
+        assert (settings["cleanup.policy"], int(settings["segment.bytes"])) == ("compact", segment)
+        assert [flaw for flaw in audit(cluster) if flaw.level == "error"] == []
+
+
+def test_a_policy_that_forbids_compaction_is_not_worked_around(guarded):
+    names = KafkaNames(Kafka(brokers=[guarded.address], group=unique("uncompacted"), alerts_topic=unique()))
+    with Cluster(names.config) as cluster, pytest.raises(Denied, match=r"cleanup\.policy=compact is not allowed"):
+        names.prepare(cluster)
 
 
 def test_it_outlives_its_broker_and_stops_without_one(guarded, fleet, tmp_path):

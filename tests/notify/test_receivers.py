@@ -1,5 +1,6 @@
 import base64
 import json
+import ssl
 import time
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ from monitor.config.notify import Notify, Receiver
 from monitor.events import Blame
 from monitor.notify.ledger import RESEND, Ledger, Notice
 from monitor.notify.sender import Sender, Undelivered
+from tests.certificates import certify, private_authority
 from tests.incidents import incident
 from tests.support import free_port, outlierd, wait_for, write_config
 
@@ -113,6 +115,24 @@ def test_only_a_refused_message_is_given_up(endpoint, status, hopeless, after):
     with pytest.raises(Undelivered, match=f"pager: it answered {status}") as caught:
         sender(type="webhook", url=endpoint.url).send([Notice(incident("a", 0)[0])])
     assert (caught.value.hopeless, caught.value.retry_after) == (hopeless, after)
+
+
+def test_a_private_authority_is_trusted_but_only_for_its_own_chains_and_names(endpoint, tmp_path):
+    private_authority(tmp_path, "server")
+    certify(tmp_path, "stranger")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "server.pem", tmp_path / "server.key")
+    endpoint.socket = context.wrap_socket(endpoint.socket, server_side=True)
+
+    def send(host, authority):
+        url = f"https://{host}:{endpoint.server_port}"
+        Sender("pager", Receiver(type="webhook", url=url, ca_file=tmp_path / authority)).send_test()
+
+    send("127.0.0.1", "ca.pem")
+    for wrong in (("localhost", "ca.pem"), ("127.0.0.1", "stranger.pem")):
+        with pytest.raises(Undelivered, match="CERTIFICATE_VERIFY_FAILED"):
+            send(*wrong)
+    assert len(endpoint.bodies) == 2
 
 
 def test_the_command_tests_each_receiver_and_keeps_secrets(tmp_path, endpoint, alertmanager):

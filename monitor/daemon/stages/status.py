@@ -9,6 +9,7 @@ from monitor.alerts import events_in
 from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Progress, Shared, Stage
 from monitor.daemon.stages.scorer import owner
 from monitor.kafka import Cluster, Consumer, TopicPartition
+from monitor.kafka.audit import audit
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,9 @@ class StatusStage(Stage):
     def connect(self, cluster: Cluster) -> Consumer:
         self._cluster, self._refresh_at = cluster, 0.0
         self._refresh()
+        if not self.shared.started:
+            for level, text in audit(cluster):
+                log.log(logging.ERROR if level == "error" else logging.INFO, "%s", text)
         partitions = cluster.partitions([self.config.kafka.alerts_topic])
         return cluster.reader({tp: self._positions.get(tp) for tp in partitions})
 
