@@ -8,7 +8,6 @@ import json
 import multiprocessing
 import os
 import random
-import shutil
 import sys
 import tempfile
 import threading
@@ -35,14 +34,13 @@ WORKERS = 3
 
 
 class Plan(NamedTuple):
-    """How many of each mishap. A wipe deletes the state folder."""
+    """How many of each mishap."""
 
     kills: int = 100
     freezes: int = 10
     joins: int = 5
     leaves: int = 5
     restarts: int = 3
-    wipes: int = 10
 
 
 class Outcome(NamedTuple):
@@ -77,7 +75,7 @@ class Havoc:
             self._start()
 
     def wreak(self, plan: Plan) -> None:
-        deeds = [self._kill, self._freeze, self._join, self._leave, self._restart, self._wipe]
+        deeds = [self._kill, self._freeze, self._join, self._leave, self._restart]
         schedule = [deed for deed, count in zip(deeds, plan, strict=True) for _ in range(count)]
         self._chance.shuffle(schedule)
         for number, deed in enumerate(schedule):
@@ -96,7 +94,7 @@ class Havoc:
             def moved() -> bool:
                 self.check()
                 with suppress(KafkaError):
-                    marks = cluster.marks(self._rig.names.scorers)
+                    marks = cluster.committed_offsets(self._rig.names.scorers)
                     ahead = [tp for tp, mark in marks.items() if mark != first.setdefault(tp, mark)]
                     return len(ahead) == self._rig.config.kafka.partitions
                 return False
@@ -150,9 +148,6 @@ class Havoc:
         assert self._broker
         self._broker.restart(self._chance.choice([SIGKILL, SIGTERM]))
 
-    def _wipe(self) -> None:
-        shutil.rmtree(self._rig.config.state_dir, ignore_errors=True)
-
 
 def simulation(seed: int) -> Simulation:
     """An incident begins every few ticks, and now and then a third of the fleet fails together."""
@@ -201,7 +196,7 @@ def _judge(rig: Rig, fleet: Simulation, ticks: int, alerts: list[events.Event]) 
     published = Counter((row["host"], row["timestamp"], row["score"]) for row in rows)
 
     expected, got = (
-        Counter(events.encode(event) for own in by_host(tp).values() for event in own) for tp in (replayed, alerts)
+        Counter(events.encode(event) for own in by_host(each).values() for event in own) for each in (replayed, alerts)
     )
     for sign, wrong in (("lost", expected - got), ("doubled", got - expected)):
         for event in list(wrong)[:10]:

@@ -18,7 +18,8 @@ def notify(config_path: Path | None, test: bool, names: tuple[str, ...]) -> None
     NAMES are keys of notify.receivers. Without any, it takes all of them.
     """
 
-    receivers = load(config_path).notify.receivers
+    settings = load(config_path)
+    receivers = settings.notify.receivers
     if not receivers:
         raise UserError("there is nobody to notify: add a receiver under notify.receivers in the configuration")
     if unknown := [name for name in names if name not in receivers]:
@@ -27,7 +28,9 @@ def notify(config_path: Path | None, test: bool, names: tuple[str, ...]) -> None
     for name in names or receivers:
         try:
             sender = Sender(name, receivers[name])
-            if test:
+            if test and not receivers[name].incidents:
+                sender.send_heartbeat(settings.kafka.group)
+            elif test:
                 sender.send_test()
             click.echo(f"{name} ({receivers[name].type}): {'delivered' if test else 'configured'}")
         except UserError as error:

@@ -29,6 +29,18 @@ class Receiver(Section):
     severity: Literal["warning", "critical"] = Field("warning", description="The least severity to tell it about.")
     hosts: list[str] = Field(["*"], min_length=1, description="Only hosts that match one of these shell patterns.")
     labels: dict[str, str] = Field({}, description="Only hosts whose labels match all of these shell patterns.")
+    heartbeat: Duration | None = Field(
+        None, ge=1, description="Send a heartbeat this often, only while samples are being scored: a dead man's switch."
+    )
+    incidents: bool = Field(True, description="False for a receiver that takes nothing but the heartbeat.")
+
+    @model_validator(mode="after")
+    def _hears_something(self) -> Self:
+        if self.heartbeat and self.type == "slack":
+            raise ValueError("Slack cannot miss a heartbeat: send it to a webhook or to Alertmanager")
+        if not (self.incidents or self.heartbeat):
+            raise ValueError("with incidents: false, it needs a heartbeat")
+        return self
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:

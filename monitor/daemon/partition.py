@@ -43,6 +43,7 @@ class PartitionState:
         self._reported: EventBatch | None = None  # what the fleet stage knows of this partition, besides events
         self.unsaved_since: float | None = None  # the wall clock
         self._unsaved = 0
+        self.scored_at: float | None = None
 
         self._incidents: list[Event] | None = self._snapshots.incidents()
         label = self._load(committed)
@@ -81,6 +82,8 @@ class PartitionState:
             self.events += result.events
             self._shared.metrics.samples.inc(count)
             self._shared.metrics.reject(result.dropped)
+            if count > result.dropped.total():
+                self.scored_at = time.time()
             if topic := self._shared.config.kafka.scores_topic:
                 self.scores += (record for trace in result.traces for record in _scores(topic, trace))
         self.unsaved_since = self.unsaved_since or time.time()
@@ -88,6 +91,8 @@ class PartitionState:
 
     def move_to(self, position: int) -> None:
         """On reaching the committed offset, the incidents that were committed with it prevail."""
+        if position < self.position:  # the topic is a new one, to which the snapshots' offsets do not apply
+            self._snapshot_at, self.unsaved_since = 0.0, time.time()
         self.position = position
         if self._incidents is None or position < self._heard_until:
             return

@@ -34,9 +34,9 @@ class Label(NamedTuple):
 
 
 class SnapshotStore:
-    def __init__(self, config: Kafka, tp: TopicPartition) -> None:
+    def __init__(self, config: Kafka, tp: TopicPartition, end: int | None = None) -> None:
         self._tp = tp
-        self._found = read_compacted(config, tp)
+        self._found = read_compacted(config, tp, end)
         self._keys = [key for key in self._found if key.startswith(b"snapshot/")]
         self._kept: Label | None = None
 
@@ -58,6 +58,14 @@ class SnapshotStore:
                     label = Label(*map(int, key.split(b"/")[1:-1]))
                     pieces = (self._found.get(label.key(piece), b"") for piece in range(int(self._found[key])))
                     yield label, snapshot.decode(pieces)
+
+    def renumbered(self, label: Label | None) -> dict[bytes, bytes]:
+        """The open incidents and this snapshot, for a samples topic that starts where the snapshot ends."""
+        records = {key: value for key, value in self._found.items() if key.startswith(_INCIDENT)}
+        if label:
+            old, new = label.key(""), label._replace(offset=0).key("")
+            records |= {new + key.removeprefix(old): value for key, value in self._found.items() if key.startswith(old)}
+        return records
 
     def keep(self, label: Label | None) -> None:
         """Recovery is over. This snapshot is sound, and stays as the next one's fallback."""

@@ -99,7 +99,7 @@ class Worker:
                 raise stage.failure
         if self._status.problem or self._status.beat < time.monotonic() - self._limit / 2:
             self._unreachable_at = time.monotonic()
-        problem = next((stage.problem for stage in self._stages if stage.problem), None)
+        problem = next((stage.problem for stage in self._stages if stage.problem), self._status.stall)
         if stuck := self._stuck():
             problem = f"the {stuck.name} stage is stuck"
             # A transaction waits for as long as Kafka is away. With Kafka there, only a restart can help.

@@ -3,8 +3,8 @@
 import importlib
 import logging
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from typing import Self
 
 import kafka
@@ -91,10 +91,22 @@ class Cluster:
     @kafka_python.translated()
     def committed_offsets(self, group: str) -> dict[TopicPartition, CommittedOffset]:
         """A group's committed positions, as seen from outside it."""
-        found = self._admin.list_group_offsets(group)[group]
+        found = _coordinated(lambda: self._admin.list_group_offsets(group)[group])
         return {
             (topic, partition): CommittedOffset.read(at.offset, at.metadata) for (topic, partition), at in found.items()
         }
+
+    @kafka_python.translated()
+    def commit(self, group: str, offsets: Mapping[TopicPartition, int]) -> None:
+        """For a group that has no members."""
+        wanted = {kafka.TopicPartition(*tp): kafka.OffsetAndMetadata(at, "", -1) for tp, at in offsets.items()}
+
+        def alter() -> None:
+            for error in self._admin.alter_group_offsets(group, wanted).values():
+                if error is not errors.NoError:
+                    raise error(f"cannot set the offsets of the group {group}")
+
+        _coordinated(alter)
 
     @kafka_python.translated()
     def create(self, topics: Sequence[Topic]) -> None:
@@ -155,5 +167,19 @@ class Cluster:
 
     @kafka_python.translated()
     def _offsets(self, partitions: Collection[TopicPartition], which: OffsetSpec) -> dict[TopicPartition, int]:
+        if not partitions:
+            return {}
         found = self._admin.list_partition_offsets({kafka.TopicPartition(*tp): which for tp in partitions})
         return {(topic, partition): at.offset for (topic, partition), at in found.items()}
+
+
+def _coordinated[T](ask: Callable[[], T]) -> T:
+    """A new cluster sets up its groups' coordinators only when it is first asked, and refuses until it has."""
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(
+            errors.CoordinatorNotAvailableError, errors.CoordinatorLoadInProgressError, errors.NotCoordinatorError
+        ):
+            return ask()
+        time.sleep(0.2)
+    return ask()

@@ -32,14 +32,28 @@ class Channel(threading.Thread):
         self._sender, self._dispatch = sender, dispatch
         self._retries: dict[str, _Retry] = {}  # by incident
         self._size = sender.format.batch  # halved at each failure, until the message at fault travels alone
-        self._logged_at = -math.inf
+        self._logged_at, self._beaten_at = -math.inf, 0.0
         self.pending = 0  # messages with news
         self.problem: str | None = None  # the latest failure, until nothing that has failed is left
 
     def run(self) -> None:
         pause = 0.0
         while not self._dispatch.stop.wait(pause):
+            self._beat()
             pause = self._round()
+
+    def _beat(self) -> None:
+        """Each heartbeat needs a new sign of scoring, so one that is lost is never sent late."""
+        every, sign = self._sender.receiver.heartbeat, self._dispatch.scoring_at
+        if every and sign >= self._beaten_at + every:
+            self._beaten_at = sign
+            try:
+                self._sender.send_heartbeat(self._dispatch.group)
+            except Undelivered as error:
+                log.warning("%s; a heartbeat is lost", error)
+                self.problem = error.cause
+            else:
+                self.problem = self.problem if self._retries else None
 
     def _round(self) -> float:
         """Returns how long to pause."""
@@ -94,8 +108,10 @@ class Channel(threading.Thread):
 class Dispatch:
     """Delivers what the ledger owes, whether or not Kafka is there. Hold `lock` to use the ledger."""
 
-    def __init__(self, ledger: Ledger, senders: Sequence[Sender], count: Count) -> None:
+    def __init__(self, ledger: Ledger, senders: Sequence[Sender], count: Count, group: str) -> None:
         self.ledger, self.lock, self.count = ledger, threading.Lock(), count
+        self.group = group
+        self.scoring_at = 0.0  # the wall clock when samples were last seen to be scored
         self.stop = threading.Event()
         self.channels = [Channel(sender, self) for sender in senders]
         for channel in self.channels:

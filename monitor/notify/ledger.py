@@ -47,7 +47,7 @@ def _cause(event: Event) -> dict[str, str]:
 
 
 def wants(receiver: Receiver, event: Event) -> bool:
-    if receiver.severity == "critical" and event.severity != "critical":
+    if not receiver.incidents or (receiver.severity == "critical" and event.severity != "critical"):
         return False
     return event.host is None or (
         any(fnmatchcase(event.host, pattern) for pattern in receiver.hosts)

@@ -83,15 +83,26 @@ def webhook(notices: Sequence[Notice], now: Now) -> object:
     return notice.event
 
 
+def alertmanager_heartbeat(group: str, every: float, now: Now) -> object:
+    labels = {"alertname": "OutlierdHeartbeat", "severity": "none", "outlierd_group": group}
+    notes = {"summary": "outlierd is scoring samples. This alert should always be firing."}
+    return [{"labels": labels, "annotations": notes, **_span(now.wall, now.wall + 4 * max(every, RESEND), now)}]
+
+
+def webhook_heartbeat(group: str, every: float, now: Now) -> object:
+    return {"event": "heartbeat", "outlierd_group": group, "time": moment(now.wall)}
+
+
 class MessageFormat(NamedTuple):
     body: Callable[[Sequence[Notice], Now], object]
     batch: int  # notices in one request
     pause: float = 0.0  # seconds between requests
     path: str = ""
+    heartbeat: Callable[[str, float, Now], object] = webhook_heartbeat
 
 
 FORMATS = {
-    "alertmanager": MessageFormat(alertmanager, batch=64, path="/api/v2/alerts"),
+    "alertmanager": MessageFormat(alertmanager, batch=64, path="/api/v2/alerts", heartbeat=alertmanager_heartbeat),
     "slack": MessageFormat(slack, batch=10, pause=1.0),
     "webhook": MessageFormat(webhook, batch=1),
 }

@@ -33,7 +33,7 @@ class Sender:
     def __init__(self, name: str, receiver: Receiver) -> None:
         self.name = name
         self.format = FORMATS[receiver.type]
-        self._severity = receiver.severity
+        self.receiver = receiver
         url = receiver.secret_url.reveal().strip() if receiver.secret_url else str(receiver.url)
         if not is_web_address(url):
             raise UserError(f"notify.receivers.{name}: its secret_url should hold an http:// or https:// address")
@@ -54,14 +54,20 @@ class Sender:
     def send(self, notices: Sequence[Notice]) -> None:
         self._deliver(partial(self.format.body, notices))
 
+    def send_heartbeat(self, group: str) -> None:
+        self._deliver(partial(self.format.heartbeat, group, self.receiver.heartbeat or 0))
+
     def _deliver(self, body: Callable[[Now], object]) -> None:
         assumed = self._skew
-        self._post(body(Now(time.time(), assumed)))
+        self._post(body)
         if self.format is FORMATS["alertmanager"] and abs(self._skew - assumed) > SKEW_TOLERANCE:
-            self._post(body(Now(time.time(), self._skew)))
+            self._post(body)
 
-    def _post(self, content: object) -> None:
-        body = msgspec.json.encode(content)
+    def _post(self, make: Callable[[Now], object]) -> None:
+        try:
+            body = msgspec.json.encode(make(Now(time.time(), self._skew)))
+        except Exception as error:  # one odd event must not end the receiver's thread
+            raise Undelivered(self.name, f"the message cannot be written: {error!r}", hopeless=True) from None
         try:
             # Streamed, so that the reply's body is never read: it could be endless, or repeat the address.
             with httpx.stream(
@@ -98,7 +104,7 @@ class Sender:
             host="outlierd-test",
             time=moment(now),
             started_at=moment(now),
-            severity=self._severity,
+            severity=self.receiver.severity,
             score=0.0,
             summary="This is a test from outlierd. Nothing is wrong.",
             metrics=[],

@@ -27,7 +27,7 @@ def test_a_message_that_always_fails_blocks_and_loses_no_other(endpoint, monkeyp
     endpoint.poison = {"poison": status}
 
     senders = [Sender("pager", config.receivers["pager"])]
-    with closing(Dispatch(ledger, senders, lambda _, outcome, count: counts.update({outcome: count}))) as dispatch:
+    with closing(Dispatch(ledger, senders, lambda _, outcome, n: counts.update({outcome: n}), "group")) as dispatch:
         [channel] = dispatch.channels
         wait_for(lambda: counts["delivered"] == len(others) and channel.pending == (status == 500), pause=0.01)
         assert [sum(host in str(body) for body in endpoint.bodies) for host in others] == [1] * len(others)

@@ -81,6 +81,14 @@ def test_old_trouble_does_not_skip_alertmanagers_group_wait(alertmanager):
     assert len(wait_for(lambda: alertmanager.notified.bodies)[0]["alerts"]) == 2
 
 
+def test_a_heartbeat_is_an_alert_that_keeps_firing(alertmanager):
+    sender = Sender("switch", Receiver(type="alertmanager", url=alertmanager.url, heartbeat=60))
+    for _ in range(2):
+        sender.send_heartbeat("production")
+    [alert] = alertmanager.firing()
+    assert alert["labels"] == {"alertname": "OutlierdHeartbeat", "severity": "none", "outlierd_group": "production"}
+
+
 def test_names_stay_text_in_slack(endpoint, monkeypatch):
     monkeypatch.setenv("HOOK", endpoint.url)
     [event], [long] = incident(HOSTILE, 0, url=LINK), incident("&" * 5000, 0)

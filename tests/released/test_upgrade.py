@@ -61,11 +61,17 @@ def test_a_fitted_model_of_each_method(tmp_path):
     assert min(scores) > 0.95, "each finds the faults, at the threshold that it was saved with"
 
 
-@pytest.fixture
-def rig(broker, tmp_path, endpoint):  # noqa: F811
-    with Rig(broker, tmp_path, inputs=1, **group.settings(endpoint)) as rig:
-        group.restore(rig)
-        yield rig
+@pytest.fixture(params=["in place", "exported"])
+def rig(broker, tmp_path, endpoint, request):  # noqa: F811
+    with (
+        Rig(broker, tmp_path / "old", inputs=1, **group.settings(endpoint)) as old,
+        Rig(broker, tmp_path / "new", inputs=1, **group.settings(endpoint)) as new,
+    ):
+        group.restore(old)
+        if request.param == "exported":
+            outlierd("export", tmp_path / "group.zip", "--config", old.path)
+            outlierd("restore", tmp_path / "group.zip", "--config", new.path)
+        yield new if request.param == "exported" else old
 
 
 def test_a_live_group(rig, endpoint):  # noqa: F811

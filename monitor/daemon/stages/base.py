@@ -15,6 +15,7 @@ from monitor.config import Config
 from monitor.daemon.metrics import Metrics
 from monitor.daemon.wire import UNREADABLE
 from monitor.kafka import Cluster, CommittedOffset, Consumer, Denied, KafkaError, TopicPartition
+from monitor.kafka.base import TopicInfo
 from monitor.kafka.topics import KafkaNames
 from monitor.web.status import StatusCache
 
@@ -48,6 +49,9 @@ class GroupStatus(NamedTuple):
     time: float
     ends: Mapping[TopicPartition, int]  # of the input
     progress: Mapping[TopicPartition, Progress]
+    topics: Mapping[str, TopicInfo]  # the input and the daemon's own
+    patience: float  # how long the feed may give no sample
+    scoring: bool  # whether samples were scored since the last look, and none are stuck
 
 
 @dataclass
@@ -75,6 +79,8 @@ class Stage(threading.Thread, ABC):
         self.beat = time.monotonic()
         self.consumer: Consumer | None = None
         self.partitions = 0
+        self.topics: Mapping[str, TopicInfo] = {}  # as they were on connecting
+        self._own_topics = [topic.name for topic in self.names.topics()]
 
     @abstractmethod
     def connect(self, cluster: Cluster) -> Consumer: ...
@@ -89,6 +95,15 @@ class Stage(threading.Thread, ABC):
     def trouble(self) -> str | None:
         """Why the stage is not doing its job, though it is connected."""
         return None
+
+    def uses(self) -> list[str]:
+        """The topics that it reads or writes."""
+        return self._own_topics
+
+    def check_topics(self, now: Mapping[str, TopicInfo]) -> None:
+        """A client can wait for ever on a topic that has been deleted, and never look at its successor."""
+        if changed := [name for name in self.uses() if now.get(name) != self.topics.get(name)]:
+            raise KafkaError(f"the topic {changed[0]} has been created, deleted or given more partitions")
 
     def run(self) -> None:
         pause = 0.0
@@ -114,9 +129,12 @@ class Stage(threading.Thread, ABC):
 
     def _work(self, cluster: Cluster) -> None:
         self.partitions = self.names.prepare(cluster)
+        self.topics, described_at = cluster.describe(self.uses()), time.time()
         consumer = self.consumer = self.connect(cluster)
         while not self.shared.stop.is_set():
             self.beat = time.monotonic()
+            if (status := self.shared.group_status) and status.time > described_at:
+                self.check_topics(status.topics)
             self.step(consumer)
             if consumer.gaps:
                 self.metrics.retention_gaps.inc(consumer.gaps)

@@ -11,7 +11,6 @@ from monitor.commands import Maintenance
 from monitor.daemon.delivery import Outbox, Record, alert
 from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Shared, Stage
 from monitor.daemon.wire import UNREADABLE, read_events
-from monitor.engine.hosts import HOUR, PATIENCE
 from monitor.engine.incidents.fleet import Fleet
 from monitor.events import Event, moment
 from monitor.kafka import Cluster, CommittedOffset, Consumer, TopicPartition
@@ -20,11 +19,11 @@ from monitor.terminal import printable
 
 log = logging.getLogger(__name__)
 
-_KEY = b"fleet"
+STATE_KEY = b"fleet"
 BLIND = 30.0  # after so long without the group's status, the feed's silence is counted afresh
 
 
-class _Saved(msgspec.Struct):
+class FleetState(msgspec.Struct):
     offset: int
     populations: dict[int, int]
     fleet: bytes
@@ -40,6 +39,7 @@ class FleetStage(Stage):
         self._windows: dict[int, Maintenance | None] = {}  # by partition, since each reports at its own pace
         self._group_status: GroupStatus | None = None
         self._watching_since = 0.0
+        self._heard = 0.0  # kept here too, since deleting the input deletes the routers' notes
 
     def connect(self, cluster: Cluster) -> Consumer:
         self._outbox = Outbox(cluster)
@@ -59,7 +59,11 @@ class FleetStage(Stage):
                 continue
             self._populations[event_batch.partition] = event_batch.population
             self._windows[event_batch.partition] = event_batch.window
-            alerts += self._fleet.group(event_batch.events, sum(self._populations.values()))
+            try:
+                alerts += self._fleet.group(event_batch.events, sum(self._populations.values()))
+            except Exception:  # they would come again after a restart, and stop every alert behind them
+                log.exception("these events could not be grouped, and go out as they are")
+                alerts += event_batch.events
         if batches or alerts:
             self._publish(alerts, consumer)
 
@@ -67,9 +71,9 @@ class FleetStage(Stage):
         self._fleet, self._populations, self._windows, self._group_status = Fleet(), {}, {}, None
         if self._tp not in commits:
             return {}
-        if saved := read_compacted(self.config.kafka, self._state).get(_KEY):
+        if saved := read_compacted(self.config.kafka, self._state).get(STATE_KEY):
             try:
-                memory = msgspec.msgpack.decode(saved, type=_Saved)
+                memory = msgspec.msgpack.decode(saved, type=FleetState)
                 self._fleet.load(memory.fleet)
             except (*UNREADABLE, zlib.error) as error:
                 self.metrics.damaged_snapshots.inc()
@@ -84,10 +88,10 @@ class FleetStage(Stage):
         now, offset = moment(time.time()), consumer.positions[self._tp]
         stamped = (msgspec.structs.replace(e, emitted_at=now, url=self.config.http.link(e.id)) for e in alerts)
         output = (alert(self.config.kafka, event) for event in stamped)
-        memory = msgspec.msgpack.encode(_Saved(offset, self._populations, self._fleet.save(), self._windows))
+        memory = msgspec.msgpack.encode(FleetState(offset, self._populations, self._fleet.save(), self._windows))
         topic, partition = self._state
         self._outbox.commit(
-            output, [Record(topic, memory, _KEY, partition)], {self._tp: CommittedOffset(offset)}, consumer
+            output, [Record(topic, memory, STATE_KEY, partition)], {self._tp: CommittedOffset(offset)}, consumer
         )
         for event in alerts:
             self.metrics.events.labels(event.kind, event.event).inc()
@@ -104,10 +108,8 @@ class FleetStage(Stage):
         if before is None or now - before.time > BLIND or excused:
             self._watching_since = now
         heard = [each for each in group_status.progress.values() if each.heard]
-        last = max((each.heard for each in heard), default=0.0)
-        pace = min((each.pace or HOUR for each in heard), default=0.0)
-        patience = max(self.config.detection.silent_after, PATIENCE * pace)
-        if now - last <= patience:
+        self._heard, patience = max([self._heard, *(each.heard for each in heard)]), group_status.patience
+        if now - self._heard <= patience:
             return self._fleet.feed_returned(now)
         if before is None or now - self._watching_since <= patience:
             return []

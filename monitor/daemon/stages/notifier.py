@@ -58,6 +58,8 @@ class NotifierStage(Stage):
         batches = consumer.poll(TICK)
         if not (consumer.settled and (dispatch := self._dispatch)):
             return
+        if (status := self.shared.group_status) and status.scoring:
+            dispatch.scoring_at = status.time
         with dispatch.lock:
             for event in events_in(batches, self.config.kafka.group):
                 dispatch.ledger.read(event, time.time())
@@ -82,7 +84,10 @@ class NotifierStage(Stage):
             self._stored = {tp: committed.offset if committed else starts[tp] for tp, committed in commits.items()}
             if not self._dispatch:
                 ledger = Ledger(self.config.notify, self._load(), time.time())
-                self._term, self._dispatch = secrets.token_hex(8), Dispatch(ledger, self._senders, self._count)
+                self._term, self._dispatch = (
+                    secrets.token_hex(8),
+                    Dispatch(ledger, self._senders, self._count, self.config.kafka.group),
+                )
                 log.info("this worker notifies %s", ", ".join(each.name for each in self._senders))
         return at_committed(commits)
 

@@ -6,6 +6,7 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from monitor.daemon.delivery import Outbox
 from monitor.daemon.partition import PartitionState
@@ -21,9 +22,21 @@ PARTING = 4.0  # seconds for snapshots when stopping
 HOST_STATES = ("warming", "normal", "incident", "silent", "maintenance", "retired")
 
 
-def owner(committed: CommittedOffset | None) -> str | None:
-    """The address of the worker that committed this."""
-    return (committed.note.partition(" ")[2] if committed else "") or None
+class ScorerNote(NamedTuple):
+    """What a scorer notes beside its committed offset."""
+
+    signature: str  # tells whether anyone else has committed since
+    scored: str  # the wall clock when the partition last had a sample scored, if ever
+    worker: str
+
+    def __str__(self) -> str:
+        return f"{self.signature}@{self.scored} {self.worker}"
+
+    @classmethod
+    def of(cls, committed: CommittedOffset | None) -> ScorerNote:
+        head, _, worker = (committed.note if committed else "").partition(" ")
+        signature, _, scored = head.partition("@")
+        return cls(signature, scored, worker)
 
 
 class ScorerStage(Stage):
@@ -95,10 +108,11 @@ class ScorerStage(Stage):
         return {tp: state.position if state.committed or state.position else None for tp, state in self.states.items()}
 
     def _uncommitted(self) -> dict[TopicPartition, CommittedOffset]:
-        note = f"{self._signature} {self.shared.url}"
-        commits = {
-            tp: CommittedOffset(state.position, note) for tp, state in self.states.items() if not state.recovering
-        }
+        commits = {}
+        for tp, state in self.states.items():
+            if not state.recovering:
+                scored = f"{state.scored_at:.3f}" if state.scored_at else ScorerNote.of(state.committed).scored
+                commits[tp] = CommittedOffset(state.position, str(ScorerNote(self._signature, scored, self.shared.url)))
         return {tp: committed for tp, committed in commits.items() if committed != self.states[tp].committed}
 
     def _commit(self, consumer: Consumer) -> None:

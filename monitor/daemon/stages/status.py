@@ -3,17 +3,20 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from monitor.alerts import events_in
+from monitor.daemon.progress import Backlog, StallDetector
 from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Progress, Shared, Stage
-from monitor.daemon.stages.scorer import owner
+from monitor.daemon.stages.scorer import ScorerNote
+from monitor.engine.hosts import HOUR, PATIENCE
 from monitor.kafka import Cluster, Consumer, TopicPartition
 from monitor.kafka.audit import audit
 
 log = logging.getLogger(__name__)
 
 REFRESH_EVERY = 5.5  # every third idle poll
+STALLED_AFTER = 60.0  # and a session timeout, for which a takeover holds everything up
 
 
 class StatusStage(Stage):
@@ -24,6 +27,8 @@ class StatusStage(Stage):
         self._readers = readers
         self._positions: dict[TopicPartition, int] = {}
         self._missing: set[str] = set()
+        self._stalls = StallDetector(STALLED_AFTER + self.config.kafka.session_timeout)
+        self.stall: str | None = None  # unlike `problem`, it does not mean that Kafka is away
         self.lag = 0
 
     def connect(self, cluster: Cluster) -> Consumer:
@@ -46,16 +51,32 @@ class StatusStage(Stage):
             self._refresh()
 
     def _refresh(self) -> None:
-        cluster, topics = self._cluster, self.config.kafka.metrics_topics
-        inputs, samples = cluster.partitions(topics), [(self.names.samples, each) for each in range(self.partitions)]
-        commits, scorers = (
-            cluster.committed_offsets(self.config.kafka.group),
-            cluster.committed_offsets(self.names.scorers),
-        )
+        cluster, topics, now = self._cluster, self.config.kafka.metrics_topics, time.time()
+        described = cluster.describe([*topics, *self.uses()])
+        self.check_topics(described)
+        inputs = [
+            (name, each) for name in sorted(described.keys() & topics) for each in range(described[name].partitions)
+        ]
+        samples = [(self.names.samples, each) for each in range(self.partitions)]
+        commits, scorers = map(cluster.committed_offsets, (self.config.kafka.group, self.names.scorers))
         ends = cluster.ends(inputs + samples)
         progress = {tp: Progress.of(commits.get(tp)) for tp in inputs}
-        self.shared.group_status = GroupStatus(time.time(), {tp: ends[tp] for tp in inputs}, progress)
-        self.shared.cache.workers = [owner(scorers.get(tp)) for tp in samples]
+        notes = [ScorerNote.of(scorers.get(tp)) for tp in samples]
+
+        read = {tp: note.read for tp, note in progress.items()}
+        scored = {tp: scorers[tp].offset if tp in scorers else 0 for tp in samples}
+        pace = min((each.pace or HOUR for each in progress.values() if each.heard), default=0.0)
+        patience = max(self.config.detection.silent_after, PATIENCE * pace)
+        self.stall = self._stalls.look(
+            now,
+            _backlogs(read, ends, self.config.kafka.keyed) | _backlogs(scored, ends, separate=True),
+            sum(read.values()),
+            [note.scored for note in notes],
+            patience,
+        )
+        input_ends = {tp: ends[tp] for tp in inputs}
+        self.shared.group_status = GroupStatus(now, input_ends, progress, described, patience, self._stalls.scoring)
+        self.shared.cache.workers = [note.worker or None for note in notes]
         self._refresh_at = time.monotonic() + REFRESH_EVERY
 
         lags = {}
@@ -70,3 +91,11 @@ class StatusStage(Stage):
         for topic in sorted(missing - self._missing):
             log.error("the topic %s does not exist (kafka.metrics_topic); waiting for it", topic)
         self._missing = missing
+
+
+def _backlogs(
+    positions: Mapping[TopicPartition, int], ends: Mapping[TopicPartition, int], separate: bool
+) -> dict[str, Backlog]:
+    """Partitions that are merged count as one, since those that are ahead wait for the others."""
+    each = {f"{tp[0]}[{tp[1]}]": Backlog(at, max(ends[tp] - at, 0)) for tp, at in positions.items()}
+    return each if separate or not each else {"the input": Backlog(*map(sum, zip(*each.values(), strict=True)))}
