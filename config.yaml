@@ -45,14 +45,24 @@ kafka:
     key: null
     # Password of that key, if it has one. A secret.
     key_password: null
-  # Logging in with a password.
+  # Logging in. It is off unless a username or a region is given.
   sasl:
-    # PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.
+    # PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM.
     mechanism: SCRAM-SHA-512
-    # Log in as this user. Unset: no SASL.
+    # Log in as this user, or with OAUTHBEARER, this client id.
     username: null
-    # That user's password. A secret.
+    # That user's password, or that client's secret. A secret.
     password: null
+    # For OAUTHBEARER: the token endpoint, for client credentials.
+    token_url: null
+    # PEM file of authorities to trust there. Unset: the system's.
+    token_ca: null
+    # For OAUTHBEARER: the scope to ask for.
+    scope: null
+    # For OAUTHBEARER: SASL extensions, sent with the token.
+    extensions: {}
+    # For AWS_MSK_IAM: the cluster's region, such as eu-west-1.
+    region: null
 
 http:
   # Address of the page, API and probes. If the port is 0 or taken, a free one is used.
