@@ -2,24 +2,27 @@
 
 import hashlib
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
-Kind = Literal["anomaly", "trend", "silence", "fleet"]
-Severity = Literal["warning", "critical"]
+Kind = Literal["anomaly", "trend", "data", "silence", "fleet"]
+Severity = Literal["info", "warning", "critical"]  # in rising order. An incident pages once it is above info.
 Reason = Literal["recovered", "new_normal", "retired", "accepted", "maintenance", "reset"]
 
+rank = get_args(Severity).index
 
-class Blame(msgspec.Struct, frozen=True):
+
+class Blame(msgspec.Struct, frozen=True, omit_defaults=True):
     """One metric's part in an incident, in the user's units."""
 
     name: str
-    value: float
+    value: float | None  # None if it is missing
     expected: float
     low: float
     high: float
     share: float
+    unit: str = ""
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -37,6 +40,7 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     summary: str
     metrics: list[Blame]
     labels: dict[str, str]
+    check: str | None = None
     reason: Reason | None = None
     parent: str | None = None
     seconds_left: float | None = None

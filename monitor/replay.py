@@ -48,6 +48,7 @@ class Summary:
     scored: set[str] = field(default_factory=set)
     kinds: Counter[str] = field(default_factory=Counter)
     open: set[str] = field(default_factory=set)
+    info: set[str] = field(default_factory=set)  # the incidents that never rose above it
     dropped: Counter[str] = field(default_factory=Counter)
 
     def add(self, samples: Samples, result: Result) -> None:
@@ -58,6 +59,7 @@ class Summary:
             self.first, self.last = trace.time.min(initial=self.first), trace.time.max(initial=self.last)
             self.scored.update(trace.hosts[host] for host in np.unique(trace.host[~np.isnan(trace.score)]).tolist())
         for event in result.events:
+            (self.info.add if event.severity == "info" else self.info.discard)(event.id)
             if event.event == "opened":
                 self.kinds[event.kind] += 1
                 self.open.add(event.id)
@@ -70,7 +72,8 @@ class Summary:
             read += f", from {moment(self.first):%Y-%m-%d %H:%M} to {moment(self.last):%Y-%m-%d %H:%M} UTC"
         yield read + "."
         if self.kinds:
-            yield f"{count(self.kinds.total(), 'incident')} ({_listed(self.kinds)}); {len(self.open)} still open."
+            info = f", of which {len(self.info):,} only info" * bool(self.info)
+            yield f"{count(self.kinds.total(), 'incident')} ({_listed(self.kinds)}){info}; {len(self.open)} still open."
         elif self.scored:
             yield "No incidents."
         if warming := len(self.hosts - self.scored):

@@ -12,6 +12,7 @@ lazy from monitor.events import (
     encode,  # every command imports this module, and `--help` must be quick
 )
 
+COLOURS = {"info": "blue", "warning": "yellow", "critical": "red"}
 _PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
 
 
@@ -25,13 +26,13 @@ def describe(event: Event) -> str:
     if event.event == "resolved":
         state, colour, note = "resolved", "green", f" ({event.reason})"
     else:
-        state, colour = event.severity, "red" if event.severity == "critical" else "yellow"
+        state, colour = event.severity, COLOURS[event.severity]
         note = " (update)" if event.event == "updated" else ""
     if event.parent:
         note += " (part of a fleet incident)"
     columns = (
         click.style(f"{event.time:%Y-%m-%d %H:%M:%S %Z}", dim=True),
-        click.style(f"{state:8}", fg=colour, bold=event.event == "opened" and not event.parent),
+        click.style(f"{state:8}", fg=colour, bold=event.event == "opened" and state != "info" and not event.parent),
         f"{event.kind:7}",
         printable(event.summary) + click.style(note, dim=True),
     )

@@ -15,8 +15,8 @@ consumer = KafkaConsumer(
 )
 for record in consumer:
     event = json.loads(record.value)
-    if event.get("parent"):
-        continue  # its fleet incident speaks for it
+    if event.get("parent") or event["severity"] == "info":
+        continue  # its fleet incident speaks for it, or it is only on record
     happened, emitted = (datetime.fromisoformat(event[name]) for name in ("time", "emitted_at"))
     # Either the daemon was catching up when it wrote this, or we are catching up as we read it.
     is_history = max(emitted - happened, datetime.now(UTC) - emitted) > timedelta(minutes=5)

@@ -5,10 +5,11 @@ lazy from zoneinfo import ZoneInfo
 
 import click
 
+from monitor import terminal
 from monitor.cli._remote import Daemon, remote
 from monitor.terminal import printable
 
-COLOURS = {"critical": "red", "incident": "red", "warning": "yellow", "silent": "yellow", "normal": "green"}
+COLOURS = terminal.COLOURS | {"incident": "red", "silent": "yellow", "normal": "green"}
 
 
 @click.command()
@@ -52,8 +53,9 @@ def _describe(fleet: dict[str, Any], incidents: dict[str, Any]) -> None:
         *(["maintenance", f"{w['hosts']} from {when(w['start'])} to {when(w['end'])}"] for w in fleet["maintenance"]),
     ]
     _table("Daemon", facts)
+    info = incidents["info_count"]
     _table(
-        f"Open incidents: {incidents['open_count']:,}",
+        f"Open incidents: {incidents['open_count']:,}" + f" ({info:,} info)" * bool(info),
         [[each["id"], each["severity"], when(each["started_at"]), each["summary"]] for each in incidents["open"]],
     )
     _table(f"Strangest hosts: {len(fleet['hosts'])} of {fleet['matches']:,}", list(map(_host, fleet["hosts"])))

@@ -26,7 +26,9 @@ class Receiver(Section):
     token: Secret | None = Field(None, description="Sent as a bearer token, or as the password if `username` is set.")
     username: str | None = Field(None, description="For HTTP basic authentication.")
     ca_file: Path | None = Field(None, description="Certificates to trust, in place of the system's.")
-    severity: Literal["warning", "critical"] = Field("warning", description="The least severity to tell it about.")
+    severity: Literal["info", "warning", "critical"] = Field(
+        "warning", description="The least severity to tell it about."
+    )
     hosts: list[str] = Field(["*"], min_length=1, description="Only hosts that match one of these shell patterns.")
     labels: dict[str, str] = Field({}, description="Only hosts whose labels match all of these shell patterns.")
     heartbeat: Duration | None = Field(

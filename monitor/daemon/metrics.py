@@ -21,7 +21,7 @@ class Metrics:
         self.records = counter("records", "Input records read.")
         self.samples = counter("samples", "Samples handed to scorers, not counting those re-read in recovery.")
         self.rejected = counter("rejected", "Records and samples that were not used.", "reason")
-        self.events = counter("events", "Events written to the alerts topic.", "kind", "event")
+        self.events = counter("events", "Events written to the alerts topic.", "kind", "event", "severity")
         self.lag = gauge("lag_records", "Records not yet read: input by the router, packed ones by scorers.", "stage")
         self.hosts = gauge("hosts", "Hosts that this worker scores.", "state")
         self.open_incidents = gauge("open_incidents", "Open incidents of the whole group.", "severity")

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from monitor.config.notify import Notify, Receiver
-from monitor.events import Event, Severity
+from monitor.events import Event, Severity, rank
 
 HISTORY = 300.0  # an event that was published this long after its time comes from a backlog
 RESEND = 60.0  # Alertmanager forgets an alert that is not repeated
@@ -43,11 +43,12 @@ class Notice(NamedTuple):
 
 
 def _cause(event: Event) -> dict[str, str]:
-    return {"metric": event.metrics[0].name} if event.metrics else {}
+    cause = {"metric": event.metrics[0].name if event.metrics else None, "check": event.check}
+    return {name: value for name, value in cause.items() if value}
 
 
 def wants(receiver: Receiver, event: Event) -> bool:
-    if not receiver.incidents or (receiver.severity == "critical" and event.severity != "critical"):
+    if not receiver.incidents or rank(event.severity) < rank(receiver.severity):
         return False
     return event.host is None or (
         any(fnmatchcase(event.host, pattern) for pattern in receiver.hosts)
@@ -79,7 +80,9 @@ class Ledger:
                 del self._entries[event.id]
         else:
             # Labels and severity name the alert in Alertmanager, so they must not waver.
-            severity = "critical" if entry.page.severity == "critical" else event.severity
+            severity = max(entry.page.severity, event.severity, key=rank)
+            if entry.page.severity == "info" != severity:  # only now can it join a fleet incident, so the wait restarts
+                entry.opened, entry.lag = published, lag
             if entry.paged and severity != entry.page.severity:
                 entry.outgrown[entry.page.severity] = published
             parent = event.parent or entry.page.parent

@@ -52,7 +52,17 @@ def _alert(notice: Notice, severity: Severity) -> dict[str, object]:
 
 
 def _described(blame: Blame) -> str:
-    return f"{blame.name} is {amount(blame.value, 4)}; usual is {amount(blame.low, 4)} to {amount(blame.high, 4)}"
+    value, low, high = (_quantity(each, blame.unit) for each in (blame.value, blame.low, blame.high))
+    return f"{blame.name} is {value}; usual is {low} to {high}"
+
+
+def _quantity(value: float | None, unit: str) -> str:
+    """Such as 52.08 MB/s, 98% or 1.2k/s."""
+    if value is None:
+        return "missing"
+    text = amount(value, 4)
+    number = text.rstrip("kMGT")
+    return f"{number} {text.removeprefix(number)}{unit}" if unit[:1].isalpha() else text + unit
 
 
 def slack(notices: Sequence[Notice], now: Now) -> object:
@@ -70,7 +80,7 @@ def slack(notices: Sequence[Notice], now: Now) -> object:
 
 def _headline(event: Event) -> str:
     state = f"Resolved ({event.reason})" if event.event == "resolved" else event.severity.title()
-    mark = "🟢" if event.event == "resolved" else "🔴" if event.severity == "critical" else "🟠"
+    mark = "🟢" if event.event == "resolved" else {"info": "🔵", "warning": "🟠", "critical": "🔴"}[event.severity]
     return f"{mark} {state}: {_escaped(printable(event.summary)[:500])}"  # a block holds 3,000 characters
 
 

@@ -20,6 +20,7 @@ class Incident(msgspec.Struct, frozen=True):
     metrics: list[Blame]
     labels: dict[str, str]
     parent: str | None
+    check: str | None
     fault: str | None
     resolved_at: datetime | None = None
     reason: Reason | None = None

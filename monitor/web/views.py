@@ -12,6 +12,7 @@ import numpy as np
 
 from monitor.commands import Maintenance
 from monitor.engine.results import HostStatus
+from monitor.events import rank
 from monitor.samples import MAX_NAME_LENGTH, Floats
 from monitor.web.history import COUNT, DETECTORS, SCORE, VERDICT, Chart
 from monitor.web.incidents import Incident
@@ -120,9 +121,18 @@ def incident_list(incidents: Iterable[Incident], limit: int | None) -> dict[str,
     past: list[Incident] = []
     for incident in incidents:
         (past if incident.resolved_at else now).append(incident)
-    now.sort(key=lambda each: (not each.parent, each.severity == "critical", each.opened_at), reverse=True)
+    now.sort(
+        key=lambda each: (each.severity != "info", not each.parent, rank(each.severity), each.opened_at), reverse=True
+    )
     past.sort(key=lambda each: each.opened_at, reverse=True)
-    return {"open_count": len(now), "resolved_count": len(past), "open": now[:limit], "resolved": past[:limit]}
+    info = sum(each.severity == "info" for each in now)
+    return {
+        "open_count": len(now),
+        "info_count": info,
+        "resolved_count": len(past),
+        "open": now[:limit],
+        "resolved": past[:limit],
+    }
 
 
 def matching(incidents: Sequence[Incident], query: Query) -> Sequence[Incident]:

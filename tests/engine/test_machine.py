@@ -1,5 +1,3 @@
-from typing import get_args
-
 import msgspec
 import pytest
 from hypothesis import given, settings
@@ -7,7 +5,7 @@ from hypothesis import strategies as st
 
 from monitor.engine.findings import Edge, Finding
 from monitor.engine.incidents.machine import REMEMBERED, HostIncidents, IncidentMachine
-from monitor.events import Blame, Severity
+from monitor.events import Blame
 
 
 def finding(edge, time, metric="cpu", value=99.0, **fields):
@@ -58,7 +56,7 @@ def test_only_the_latest_ended_incidents_are_remembered():
             st.sampled_from(Edge),
             st.integers(0, 3),
             st.sampled_from(["cpu", "memory", "traffic"]),
-            severity=st.sampled_from(get_args(Severity)),
+            severity=st.sampled_from(["warning", "critical"]),
             dedup_key=st.sampled_from([None, "host"]),
         ),
         max_size=30,

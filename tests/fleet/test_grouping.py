@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 
 from hypothesis import given
@@ -148,3 +149,15 @@ def test_version_1_state_opens_whole():
     )
     assert events == expected
     assert [event.event for event in events if event.kind == "fleet"] == ["resolved", "opened", "resolved"]
+
+
+def test_info_counts_for_nothing_and_an_incident_enters_when_it_rises_above_it():
+    fleet, quiet = Fleet(), [incident(f"web-{i}", i, 9000, severity="info") for i in range(9)]
+    opened = [events[0] for events in quiet]
+    assert fleet.group(opened, 9) == opened
+    risen = [replace(each, event="updated", severity="warning", time=each.time + timedelta(hours=1)) for each in opened]
+    events = fleet.group([*risen[:5], *incident("db", 3610, severity="info")], 9)
+    [parent] = fleet_events(events, "opened")
+    assert (parent.time, members(events, parent)) == (risen[4].time, {f"web-{i}" for i in range(5)})
+    ends = fleet.group([events[1] for events in quiet], 9)
+    assert (members(ends, parent), len(fleet_events(ends, "resolved"))) == (members(events, parent), 1)

@@ -92,6 +92,15 @@ def test_only_growing_worse_is_news():
     assert hear(published, severity="critical")[0] == [(200, "opened", "a"), (600, "resolved", "a")]
 
 
+def test_info_pages_only_those_who_ask_until_it_rises():
+    opened, resolved = incident("a", 0, 600, severity="info")
+    assert hear([(0, opened), (600, resolved)]) == ([], set())
+    risen = replace(opened, event="updated", severity="warning", time=moment(START + 200))
+    published = [(0, opened), (200, risen), (600, resolved)]
+    assert hear(published)[0] == [(230, "opened", "a"), (600, "resolved", "a")]
+    assert hear(published, severity="info")[0] == [(30, "opened", "a"), (200, "updated", "a"), (600, "resolved", "a")]
+
+
 def test_filters_choose_hosts_and_the_fleet_incidents_that_hold_them():
     db = {"labels": {"team": "db"}}
     lone = live(incident("db-1", 0, **db), incident("db-2", 0), incident("web-1", 0, **db))

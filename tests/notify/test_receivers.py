@@ -43,17 +43,19 @@ class Paging:
 def test_alertmanager_fires_grows_worse_and_resolves(alertmanager):
     pager = Paging(alertmanager.url + "/")
     labels = {"k8s.team": "db", "9": "nine", "severity": "theirs"}
-    opened, resolved = incident(HOSTILE, 0, 60, severity="warning", labels=labels, url=LINK)
+    opened, resolved = incident(HOSTILE, 0, 60, severity="warning", labels=labels, url=LINK, check="band")
     pager.tell(opened)
-    traffic = Blame("traffic", 5.208e7, 1e7, 9.5e6, 1.2e7, 0.5)
-    pager.tell(replace(opened, event="updated", summary="more", metrics=[traffic, *opened.metrics]))
+    traffic = Blame("traffic", 5.208e7, 1e7, 9.5e6, 1.2e7, 0.5, "B/s")
+    pager.tell(
+        replace(opened, event="updated", summary="more", metrics=[traffic, Blame("cpu", None, 52, 48, 57, 0.5, "%")])
+    )
     [alert] = alertmanager.firing()
     names = {"alertname": "OutlierdAnomaly", "instance": HOSTILE, "incident": opened.id, "k8s_team": "db", "_9": "nine"}
-    names |= {"metric": "cpu"}  # as at first, or it would be a second alert
+    names |= {"metric": "cpu", "check": "band"}  # as at first, or it would be a second alert
     assert alert["labels"] == names | {"severity": "warning"}
     assert alert["annotations"] == {
         "summary": "more",
-        "description": "traffic is 52.08M; usual is 9.5M to 12M\ncpu is 98; usual is 48 to 57",
+        "description": "traffic is 52.08 MB/s; usual is 9.5 MB/s to 12 MB/s\ncpu is missing; usual is 48% to 57%",
         "started_at": "2026-01-05T10:00:00Z",
     }
     assert alert["generatorURL"] == LINK

@@ -177,3 +177,23 @@ def test_another_site_gets_nothing_through_the_browser(page, api):
     assert not api.commands
     page.goto(api.url)
     assert page.evaluate(attempts, api.url) == 2, "the same requests work from the page itself, all but the untyped one"
+
+
+def test_info_is_shown_as_such_and_a_missing_value_as_missing(page, api, cache):
+    metrics = [Blame("memory", None, 5.2e7, 4e7, 6e7, 1.0, "B")]
+    [event] = incident(HOSTILE, 60 * 50, kind="data", severity="info", check="missing", metrics=metrics)
+    cache.note([event])
+    listed = api.get("/api/incidents").json()
+    assert (listed["info_count"], listed["open"][-1]["check"], listed["open"][-1]["metrics"][0]["value"]) == (
+        1,
+        "missing",
+        None,
+    )
+    page.goto(api.url)
+    expect(page.locator(".tile .figure").first).to_have_text("1")
+    expect(page.locator(".tile").first).to_contain_text("1 more as info")
+    page.locator(".incident-row.info").click()
+    expect(page.locator(".story .line")).to_have_text("infoData")
+    expect(page.locator(".story")).to_contain_text("found by the missing check · on record only")
+    expect(page.locator(".story tbody td")).to_contain_text(["missing", "52 MB", "60 MB"])
+    expect(page.locator("main")).to_contain_text("No page: it is part of an incident that is only on record")

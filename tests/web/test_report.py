@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 from playwright.sync_api import expect
 
@@ -7,8 +8,10 @@ from monitor.config import Config
 from monitor.demo import Fault, Simulation
 from monitor.engine.pipeline import Engine
 from monitor.engine.results import Result
+from monitor.replay import Summary
 from monitor.samples import Samples
 from monitor.web.report import Report
+from tests.incidents import incident
 from tests.web.support import HOSTILE, trace
 
 
@@ -61,3 +64,16 @@ def test_a_replay_too_short_to_judge_still_has_a_report(page, tmp_path):
     report.write(path)
     page.goto(path.as_uri())
     expect(page.get_by_text("No incidents.")).to_be_visible()
+
+
+def test_info_is_no_page_in_the_report_or_the_summary(page, tmp_path):
+    [quiet], [risen] = incident("a", 0, severity="info"), incident("b", 0, severity="info")
+    result = Result([quiet, risen, msgspec.structs.replace(risen, event="updated", severity="warning")])
+    report, summary = Report(Config(), "title"), Summary()
+    for sink in (report, summary):
+        sink.add(Samples.of([]), result)
+    assert "2 incidents (2 anomaly), of which 1 only info; 2 still open." in summary.lines()
+    report.write(tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator(".tile .figure").first).to_have_text("1")
+    expect(page.locator(".incident-row .badge")).to_have_text(["warning", "info"])

@@ -94,7 +94,7 @@ class FleetStage(Stage):
             output, [Record(topic, memory, STATE_KEY, partition)], {self._tp: CommittedOffset(offset)}, consumer
         )
         for event in alerts:
-            self.metrics.events.labels(event.kind, event.event).inc()
+            self.metrics.events.labels(event.kind, event.event, event.severity).inc()
             log.info("%s %s: %s", event.event, event.id, printable(event.summary))
 
     def _watch_feed(self) -> list[Event]:

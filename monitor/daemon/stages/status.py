@@ -4,12 +4,14 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import get_args
 
 from monitor.alerts import events_in
 from monitor.daemon.progress import Backlog, StallDetector
 from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Progress, Shared, Stage
 from monitor.daemon.stages.scorer import ScorerNote
 from monitor.engine.hosts import HOUR, PATIENCE
+from monitor.events import Severity
 from monitor.kafka import Cluster, Consumer, TopicPartition
 from monitor.kafka.audit import audit
 
@@ -45,7 +47,7 @@ class StatusStage(Stage):
             self.shared.cache.note(events_in(batches, self.config.kafka.group))
             self._positions = consumer.positions
             counts = Counter(each.severity for each in self.shared.cache.incidents() if not each.resolved_at)
-            for severity in ("warning", "critical"):
+            for severity in get_args(Severity):
                 self.metrics.open_incidents.labels(severity).set(counts[severity])
         if time.monotonic() > self._refresh_at:
             self._refresh()

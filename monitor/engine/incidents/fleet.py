@@ -123,7 +123,7 @@ class Fleet:
         elif lone := state.lone.get(event.id):
             lone.latest, lone.ended = (None, time) if event.event == "resolved" else (event, math.inf)
             yield event
-        elif event.event != "opened":
+        elif event.event == "resolved" or event.severity == "info":  # it enters at its first event above info
             yield event
         elif covering := next((each for each in state.groups.values() if each.since <= time <= each.until), None):
             yield self._join(covering, event)

@@ -232,8 +232,10 @@ def _confirmed(before: Finding, ending: Finding) -> Finding:
     return abandoned(replace(ending, metrics=before.metrics), ending.time)
 
 
-def _is_back(was: Blame, value: float) -> bool:
+def _is_back(was: Blame, value: float | None) -> bool:
     """The usual range moves with the hour, so half the way back counts too."""
+    if value is None or was.value is None:
+        return value is not None
     return was.low <= value <= was.high or abs(value - was.expected) < abs(was.value - was.expected) / 2
 
 

@@ -34,6 +34,7 @@ def anomaly(host: str, metrics: Sequence[Blame], percent: Collection[str], rates
     first, others = metrics[0], [blame.name for blame in metrics[1:]]
     unit = "%" if first.name in percent else "/s" if first.name in rates else ""
     # As few digits as tell the value from the range.
+    assert first.value is not None
     numbers = (first.value, first.low, first.high)
     digits = next((n for n in range(2, 9) if len({amount(x, n) for x in numbers}) == len(set(numbers))), 9)
     value, low, high = (amount(x, digits) for x in numbers)
@@ -47,6 +48,7 @@ def anomaly(host: str, metrics: Sequence[Blame], percent: Collection[str], rates
 
 
 def trend(host: str, blame: Blame, lasted: float, seconds_left: float | None) -> str:
+    assert blame.value is not None
     unit = "%" * (seconds_left is not None)
     rise = f"from {amount(blame.expected)}{unit} to {amount(blame.value)}{unit} in {span(lasted)}"
     outlook = "" if seconds_left is None else f"; at this rate it reaches 100% in {span(seconds_left)}"

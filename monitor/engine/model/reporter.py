@@ -123,6 +123,7 @@ class Reporter:
     def _told_as_trend(self, slot: int, host: str, finding: Finding) -> Finding:
         lane, now = self._model.lanes[slot, TREND], finding.metrics[0]
         if finding.edge == Edge.BEGINS:
+            assert now.value is not None
             origin = float(lane["origin"])
             reach = abs(min(now.high - now.expected, now.expected - now.low, (now.value - origin) / 2))
             low, high = _short(origin - reach), _short(origin + reach)

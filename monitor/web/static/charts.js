@@ -2,7 +2,7 @@
 "use strict";
 
 const colour = (name) => () => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-const PALETTE = 6;
+const PALETTE = 7;
 const FAINT = 0.3;
 
 const line = (name, width, rest) => ({ stroke: colour(name), width, points: { show: false }, ...rest });

@@ -14,10 +14,17 @@ function verdictAt(chart, row, incidents) {
   const during = ({ opened_at, resolved_at }) => seconds(opened_at) <= time[row] && !(seconds(resolved_at) <= time[row]);
   if (verdict[row] === WARMING) return [badge("warming", "warming up"), "No page: the host was still being learned."];
   if (verdict[row] === MAINTENANCE) return [badge("maintenance"), "No page: the host was in a maintenance window."];
-  if (!(score[row] >= threshold) && incidents.some((each) => each.kind === "trend" && during(each))) {
+  const open = incidents.filter(during);
+  if (open.length && open.every(({ severity }) => severity === "info")) {
+    return [badge("info"), `No page: it is part of an incident that is only on record. It scored ${against}. ${range}`];
+  }
+  if (!(score[row] >= threshold) && open.some(({ kind }) => kind === "trend")) {
     return [badge("incident"), `Part of a trend, which pages for its steady climb and not for its score of ${decimal(score[row])}.`];
   }
-  if (verdict[row] === INCIDENT || incidents.some(during)) return [badge("incident"), `Part of an incident. It scored ${against}. ${range}`];
+  if (verdict[row] === INCIDENT || open.length) {
+    const check = open.find(({ check, severity }) => check && severity !== "info")?.check;
+    return [badge("incident"), `Part of an incident${check ? `, found by the ${check} check` : ""}. It scored ${against}. ${range}`];
+  }
   if (verdict[row] === RAISED) {
     return [badge("warning", "raised"), `No page: it scored ${against}, but was not strange enough for long enough. ${range}`];
   }

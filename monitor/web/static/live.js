@@ -20,7 +20,8 @@ const source = {
   send: (command) => request("commands", {}, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(command) }),
 };
 
-function tiles({ states, warm_up, lag, samples, rejected, workers }, open) {
+function tiles({ states, warm_up, lag, samples, rejected, workers }, { open_count, info_count }) {
+  const open = open_count - info_count;
   const hosts = Object.values(states).reduce((sum, count) => sum + count, 0);
   const present = STATES.filter((state) => states[state]);
   const reasons = Object.entries(rejected).sort((a, b) => b[1] - a[1]);
@@ -29,7 +30,7 @@ function tiles({ states, warm_up, lag, samples, rejected, workers }, open) {
   const unjudged = states.warming ? `${plural(states.warming, "host")} cannot page yet` : hosts ? "Every host is being judged" : "Waiting for samples";
   const quiet = hosts > (states.warming ?? 0) ? "Nothing is paging" : "No host can page yet";
   return [
-    tile("Open incidents", el(open ? "span.strange" : "span", whole(open)), open ? `${plural((states.incident ?? 0) + (states.silent ?? 0), "host")} affected` : quiet),
+    tile("Open incidents", el(open ? "span.strange" : "span", whole(open)), open ? `${plural((states.incident ?? 0) + (states.silent ?? 0), "host")} affected` : quiet, info_count > 0 && ` · ${whole(info_count)} more as info`),
     tile("Hosts", [whole(hosts), bar(...present.map((state) => [state, states[state] / hosts]))], present.map((state) => `${whole(states[state])} ${state}`).join(" · ")),
     tile("Warm-up", states.warming ? [percent(warm_up), bar(["warming", warm_up])] : hosts ? "Done" : "–", unjudged),
     tile("Lag", whole(lag), `records behind · ${amount(samples)} scored${workers.length > 1 ? ` by ${workers.length} workers` : ""}`),
@@ -57,7 +58,7 @@ function fleetPage(main) {
     if (place.search !== here().search) return;
     await spot.show(place.search ? null : (list.open.find(({ kind }) => kind !== "silence") ?? list.open[0] ?? list.resolved[0]));
     top.hidden = !!place.search;
-    patch(top, tiles(fleet, list.open_count));
+    patch(top, tiles(fleet, list));
     patch(
       lists,
       incidentPanel("Incidents", list, fleet.clock, place),

@@ -72,7 +72,7 @@ function overviewPage(main, { title, hosts, incidents, quality, first, clock: la
   const warming = hosts.filter(({ state }) => state === "warming").length;
   const top = el(
     ".tiles",
-    tile("Pages", whole(all.filter(({ parent }) => !parent).length), `${plural(all.length, "incident")}, ${whole(incidents.open_count)} still open`),
+    tile("Pages", whole(all.filter(({ parent, severity }) => !parent && severity !== "info").length), `${plural(all.length, "incident")}, ${whole(incidents.open_count)} still open`),
     tile("Hosts", whole(hosts.length), warming ? `${whole(warming)} still warming up at the end` : "all warmed up"),
     tile("Samples", whole(samples), "scored"),
     samples > 0 && tile("Period", duration(last - first), `${clock.short(first)} to ${clock.short(last)}`),

@@ -1,7 +1,7 @@
 // Incidents and hosts, as rows and cards.
 "use strict";
 
-const KINDS = { anomaly: "Anomaly", trend: "Trend", silence: "Silence", fleet: "Fleet" };
+const KINDS = { anomaly: "Anomaly", trend: "Trend", data: "Data", silence: "Silence", fleet: "Fleet" };
 const ENDINGS = { new_normal: "new normal", accepted: "marked normal", maintenance: "ended by maintenance" };
 
 const badge = (name, text = name) => el(`span.badge.${name}`, text);
@@ -71,13 +71,13 @@ function hostPanel(title, hosts, matches, place) {
 }
 
 function blameTable(metrics) {
-  const row = ({ name, value, expected, low, high, share }) =>
+  const row = ({ name, value, expected, low, high, share, unit }) =>
     el(
       "tr",
       el("th", name),
-      el("td.strange", amount(value, high - low || Infinity)),
-      el("td.wide", amount(expected, high - low || Infinity)),
-      el("td", between(low, high)),
+      el("td.strange", value == null ? "missing" : withUnit(amount(value, high - low || Infinity), unit)),
+      el("td.wide", withUnit(amount(expected, high - low || Infinity), unit)),
+      el("td", withUnit(between(low, high), unit)),
       el("td", el("span.bar", el("span.critical", { style: { width: percent(share) } })), percent(share + 0.005)),
     );
   const head = el("tr", el("th", "Metric"), el("th", "Value"), el("th.wide", "Expected"), el("th", "Usual range"), el("th", "Blame"));
@@ -86,12 +86,14 @@ function blameTable(metrics) {
 
 /** What happened, when, and which metrics are to blame. */
 function incidentStory(incident, now, ...actions) {
-  const { kind, summary, started_at, opened_at, resolved_at, parent, fault, score, labels } = incident;
+  const { kind, summary, started_at, opened_at, resolved_at, parent, check, fault, score, labels } = incident;
   const facts = [
     `Began ${clock.short(seconds(started_at))}`,
     opened_at === started_at ? "caught at once" : `caught after ${duration(seconds(opened_at) - seconds(started_at))}`,
     resolved_at ? `ended ${lasted(incident, now)} later` : `open for ${lasted(incident, now)}`,
     kind === "anomaly" && `score ${decimal(score)}`,
+    check && `found by the ${check} check`,
+    incident.severity === "info" && "on record only: nobody is paged",
     fault && `looks like ${fault}`,
   ];
   return el(

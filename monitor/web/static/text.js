@@ -48,6 +48,11 @@ function amount(value, step = Infinity) {
   return Number((value / 1000 ** unit).toPrecision(digits)) + ["", "k", "M", "G", "T"][unit];
 }
 
+/** 52 MB/s, 98% or 1.2k/s. */
+function withUnit(text, unit = "") {
+  return /^\p{L}/u.test(unit) ? text.replace(/[kMGT]?$/, (prefix) => ` ${prefix}${unit}`) : text + unit;
+}
+
 function between(low, high, step = high - low || Infinity) {
   return [...new Set([amount(low, step), amount(high, step)])].join(" – ");
 }
