@@ -18,7 +18,7 @@ class StallDetector:
         self._read: int | None = None
         self._scored: object = None
         self._unscored: tuple[float, float] | None = None  # the first and last arrival since a sample was scored
-        self.scoring = False  # whether a sample was scored between the last two looks, with nothing amiss
+        self.scoring_at = 0.0  # the last look that found a newly scored sample, and nothing amiss
 
     def look(
         self, now: float, readers: Mapping[str, Backlog], read: int, scored: object, patience: float
@@ -40,5 +40,6 @@ class StallDetector:
             problem = f"records are waiting in {stalled[0]}, and no worker is reading them"
         elif self._unscored and self._unscored[1] - self._unscored[0] > patience:
             problem = "records arrive, but no sample is scored: see `outlierd check` and the rejected records"
-        self.scoring = advanced and not problem
+        if advanced and not problem:
+            self.scoring_at = now
         return problem

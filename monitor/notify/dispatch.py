@@ -13,6 +13,7 @@ from monitor.notify.sender import Sender, Undelivered
 log = logging.getLogger(__name__)
 
 FIRST_RETRY, LAST_RETRY = 1.0, 60.0
+SIGN_LASTS = 15.0  # a sign of scoring that is older, as after a takeover, earns no heartbeat
 ROUND = 50  # requests between looks at the ledger
 
 Outcome = Literal["delivered", "failed", "dropped"]
@@ -45,7 +46,7 @@ class Channel(threading.Thread):
     def _beat(self) -> None:
         """Each heartbeat needs a new sign of scoring, so one that is lost is never sent late."""
         every, sign = self._sender.receiver.heartbeat, self._dispatch.scoring_at
-        if every and sign >= self._beaten_at + every:
+        if every and sign >= max(self._beaten_at + every, time.time() - SIGN_LASTS):
             self._beaten_at = sign
             try:
                 self._sender.send_heartbeat(self._dispatch.group)

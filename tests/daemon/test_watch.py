@@ -26,7 +26,9 @@ def delete(rig, *topics):
 def test_the_heartbeat_and_readiness_last_only_while_samples_are_scored(rig, endpoint, monkeypatch):  # noqa: F811
     monkeypatch.setattr("monitor.daemon.stages.status.STALLED_AFTER", -8)  # 2 s, with the session timeout
     switch = {"type": "webhook", "url": endpoint.url, "heartbeat": 1, "incidents": False}
-    rig.configure(notify={"receivers": {"switch": switch}, "wait": 0}, detection={"silent_after": 1})
+    rig.configure(
+        notify={"receivers": {"switch": switch}, "wait": 0}, detection={"silent_after": 1}, input={"lateness": 0}
+    )
     fleet, ticks = Simulation(2, interval=0.25, start=int(time.time())), itertools.count()
 
     def feeding(condition, tick=ticks.__next__):

@@ -51,7 +51,7 @@ class GroupStatus(NamedTuple):
     progress: Mapping[TopicPartition, Progress]
     topics: Mapping[str, TopicInfo]  # the input and the daemon's own
     patience: float  # how long the feed may give no sample
-    scoring: bool  # whether samples were scored since the last look, and none are stuck
+    scoring_at: float  # when samples were last seen to be scored, with none stuck
 
 
 @dataclass

@@ -58,8 +58,8 @@ class NotifierStage(Stage):
         batches = consumer.poll(TICK)
         if not (consumer.settled and (dispatch := self._dispatch)):
             return
-        if (status := self.shared.group_status) and status.scoring:
-            dispatch.scoring_at = status.time
+        if status := self.shared.group_status:
+            dispatch.scoring_at = status.scoring_at
         with dispatch.lock:
             for event in events_in(batches, self.config.kafka.group):
                 dispatch.ledger.read(event, time.time())

@@ -74,10 +74,10 @@ class StatusStage(Stage):
             _backlogs(read, ends, self.config.kafka.keyed) | _backlogs(scored, ends, separate=True),
             sum(read.values()),
             [note.scored for note in notes],
-            patience,
+            patience + self.config.input.lateness,
         )
         input_ends = {tp: ends[tp] for tp in inputs}
-        self.shared.group_status = GroupStatus(now, input_ends, progress, described, patience, self._stalls.scoring)
+        self.shared.group_status = GroupStatus(now, input_ends, progress, described, patience, self._stalls.scoring_at)
         self.shared.cache.workers = [note.worker or None for note in notes]
         self._refresh_at = time.monotonic() + REFRESH_EVERY
 
