@@ -7,9 +7,11 @@ import signal
 import subprocess
 import threading
 import time
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 from urllib.parse import parse_qsl
 
 import pytest
@@ -18,8 +20,9 @@ from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePattern
 
 from monitor.config.kafka import Kafka
 from monitor.daemon.worker import Worker
-from monitor.kafka import Cluster, Denied, KafkaError
+from monitor.kafka import Cluster, CommittedOffset, Denied, KafkaError
 from monitor.kafka.audit import audit
+from monitor.kafka.compacted import read_range
 from monitor.kafka.topics import KafkaNames
 from monitor.web.status import StatusCache
 from tests.certificates import certify, private_authority
@@ -149,7 +152,7 @@ def test_without_leave_to_use_transactions_it_stops_and_names_the_way_out(guarde
 class TokenServer(BaseHTTPRequestHandler):
     """Grants unsigned tokens that last for a few seconds."""
 
-    LIFE = 6
+    LIFE = 4
 
     def do_POST(self):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
@@ -236,6 +239,31 @@ def test_a_policy_that_forbids_compaction_is_not_worked_around(guarded):
     names = KafkaNames(Kafka(brokers=[guarded.address], group=unique("uncompacted"), alerts_topic=unique()))
     with Cluster(names.config) as cluster, pytest.raises(Denied, match=r"cleanup\.policy=compact is not allowed"):
         names.prepare(cluster)
+
+
+@pytest.mark.parametrize("hung", ["broker", "library"])
+def test_confluents_transaction_ends_by_its_deadline_and_is_never_committed(guarded, hung):
+    config, topic = (
+        Kafka(brokers=[guarded.address], client="confluent", session_timeout=1),
+        create_topic(guarded.address),
+    )
+    with Cluster(config) as cluster, ThreadPoolExecutor() as pool, ExitStack() as afterwards:
+        member, producer = cluster.member(group := unique(), [topic]), cluster.producer(transactional=True)
+        wait_for(lambda: member.poll(0.1) or member.settled, pause=0)
+        producer.begin()
+        producer.send(topic, b"never")
+        producer.flush()
+        if hung == "broker":
+            guarded.process.send_signal(signal.SIGSTOP)
+            afterwards.callback(guarded.process.send_signal, signal.SIGCONT)
+        else:  # as it can after a broker's restart
+            afterwards.callback((released := threading.Event()).set)
+            producer._client = mock.Mock(wraps=producer._client, send_offsets_to_transaction=lambda *_: released.wait())
+        with pytest.raises(KafkaError):
+            pool.submit(producer.commit, {(topic, 0): CommittedOffset(0)}, member).result(60)
+    with Cluster(config) as cluster:
+        assert [value for batch in read_range(config, (topic, 0)) for value in batch.values] == []
+        assert cluster.committed_offsets(group) == {}
 
 
 def test_it_outlives_its_broker_and_stops_without_one(guarded, fleet, tmp_path):

@@ -32,7 +32,9 @@ def test_the_heartbeat_and_readiness_last_only_while_samples_are_scored(rig, end
     fleet, ticks = Simulation(2, interval=0.25, start=int(time.time())), itertools.count()
 
     def feeding(condition, tick=ticks.__next__):
-        wait_for(lambda: rig.publish(lines(fleet.samples(at := tick(), at + 1))) or condition(), pause=0.25)
+        wait_for(
+            lambda: rig.publish(lines(fleet.samples(at := tick(), at + 1)), lambda host: 0) or condition(), pause=0.25
+        )
 
     def stays_quiet(problem, **how):
         feeding(lambda: problem in (cache.health.problem or ""), **how)
