@@ -1,37 +1,38 @@
 """Input partitions that share one clock: all of them, or with keyed input, each by itself."""
 
-import math
 import time
 import zlib
 from collections.abc import Collection, Mapping
 
 import msgspec
-import numpy as np
 
 from monitor.config import Config
 from monitor.daemon.stages.base import Progress
 from monitor.engine.batch import SampleBatch
-from monitor.engine.clock import StreamClock
+from monitor.engine.clock import PATIENCE, StreamClock
 from monitor.intake import Intake, Rejected
 from monitor.kafka import Batch, CommittedOffset, TopicPartition
-from monitor.samples import Samples
 
 QUIET = 1.0  # seconds at its end without a record, after which a partition is not waited for
-WITNESSES = 8
+REAL_TIME = 3600.0  # a feed whose clock is within this of the wall clock comes from agents, and not from a file
+
+
+def feed_of(tp: TopicPartition) -> int:
+    return zlib.crc32(tp[0].encode()) << 24 | tp[1]
 
 
 class Feed:
     def __init__(self, config: Config, commits: Mapping[TopicPartition, CommittedOffset | None]) -> None:
-        topic, partition = min(commits)
+        self._silent_after = config.detection.silent_after
         self.intake = Intake(config, list(commits))
-        self.clock = StreamClock(zlib.crc32(topic.encode()) << 24 | partition if config.kafka.keyed else 0)
+        self.clock = StreamClock(self._silent_after, feed_of(min(commits)) if config.kafka.keyed else 0)
         notes = {tp: Progress.of(committed) for tp, committed in commits.items()}
         self.read = {tp: note.read for tp, note in notes.items()}
         self.progress = max(notes.values(), key=lambda note: note.heard)
         self.clock.advance(self.progress.clock)  # so that it notices if the scorers' clock has to be set back
         self.arrivals = dict.fromkeys(commits, time.monotonic())
         self._news = False  # whether it has got past what an earlier router read
-        self._witnesses: dict[str, tuple[float, float]] = {}  # some hosts' latest time and interval
+        self._hold_until = 0.0
 
     def add(self, batch: Batch) -> list[Rejected]:
         """Returns the records that cannot be read, unless an earlier router has dealt with them."""
@@ -49,9 +50,10 @@ class Feed:
         samples = self.intake.take({tp for tp in at_end if now - self.arrivals[tp] > QUIET}, at_end, now)
         if not len(samples):
             return None
-        batch = self.clock.batch(samples)
+        batch = self.clock.batch(samples, now, self._awaits_backlogs(now))
         if self._news:
-            self.progress = Progress(0, time.time(), self.clock.now, self._pace(samples))
+            clock = self.clock
+            self.progress = Progress(0, time.time(), clock.settled, clock.pace or self.progress.pace, clock.resumed)
         return batch
 
     def committed_offsets(self) -> dict[TopicPartition, CommittedOffset]:
@@ -59,14 +61,12 @@ class Feed:
         notes = {tp: msgspec.structs.replace(self.progress, read=self.read[tp]) for tp in resume}
         return {tp: CommittedOffset(offset, msgspec.json.encode(notes[tp]).decode()) for tp, offset in resume.items()}
 
-    def _pace(self, samples: Samples) -> float:
-        """The shortest interval among a few hosts, so that an hourly feed is not given up after minutes."""
-        witnesses = self._witnesses
-        for index, layout in enumerate(samples.layouts):
-            if layout.host in witnesses or len(witnesses) < WITNESSES:
-                last, interval = witnesses.get(layout.host, (math.nan, math.inf))
-                for at in samples.time[np.flatnonzero(samples.layout == index)[-2:]].tolist():
-                    last, interval = at, at - last if at > last else interval
-                witnesses[layout.host] = last, interval
-        pace = min(interval for _, interval in witnesses.values())
-        return pace if pace < math.inf else self.progress.pace
+    def _awaits_backlogs(self, now: float) -> bool:
+        """After an outage, agents reconnect one by one. Each gets as long for that as it may be silent."""
+        progress = self.progress
+        if self._hold_until:
+            self._hold_until *= now < self._hold_until  # never prolonged, or a feed of rare bursts would never settle
+        elif abs(progress.heard - progress.clock) < REAL_TIME and progress.heard:
+            paused = time.time() - progress.heard > max(self._silent_after, PATIENCE * progress.pace) / 2
+            self._hold_until = (now + self._silent_after) * paused
+        return bool(self._hold_until)

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detectors.jit import kernel
-from monitor.config.detection import Detection
-from monitor.engine.batch import SampleBatch
+from monitor.config import Config
+from monitor.engine import absence
+from monitor.engine.batch import GAP, HELD, SET_BACK, SampleBatch
+from monitor.engine.clock import PATIENCE, next_interval, patience
 from monitor.samples import Floats, Rows
 
 PROBATION = 3  # a host gets models at its third sample, so that one-off names cost next to nothing
 ESTABLISHED = 20  # samples before anyone would miss it
 MAX_NEWCOMERS = 200_000
-PATIENCE = 5  # intervals without a sample before a host is silent
 HOUR = 3600.0
 
 PRESENT, SILENT, RETIRED = range(3)
@@ -26,17 +27,18 @@ ENTRY = np.dtype(
         ("seen", "i8"),
         ("last", "f8"),  # the newest timestamp that was believed
         ("previous", "f8"),
-        ("doubted", "f8"),  # a leap ahead, believed only if the next sample follows it
+        ("doubted", "f8"),  # a leap too long for any absence, believed only if the next sample follows it
         ("interval", "f8"),
         ("ahead", "i8"),  # samples in a row that were far ahead of the stream
         ("feed", "i8"),
-        ("heard", "f8"),  # on its feed's clock
-        ("excused", "?"),  # the feed's own outage has restarted its wait once
+        ("heard", "f8"),  # when its wait began on its feed's clock, moved on by the time that does not count
+        ("excused", "?"),  # a pause of the whole feed has restarted its wait once
         ("state", "i1"),
+        *absence.FIELDS,
     ],
     align=True,
 )
-_FEED = np.dtype([("id", "i8"), ("clock", "f8"), ("next_due", "f8")])
+_FEED = np.dtype([("id", "i8"), ("clock", "f8"), ("settled", "f8"), ("next_due", "f8")])
 _PLACE = np.dtype([("row", "i8"), ("tick", "i8"), ("admitted", "i8"), ("room", "i8")])
 
 
@@ -57,7 +59,7 @@ class Stretch(NamedTuple):
 
 @kernel(inner=True)
 def _patience(entry: Any, waits: Waits) -> float:
-    return float(max(PATIENCE * entry.interval, waits.silent))
+    return patience(entry.interval, waits.silent)
 
 
 @kernel
@@ -72,33 +74,56 @@ def due_at(entry: Any, waits: Waits) -> float:
 
 
 @kernel(inner=True)
-def _tick(entries: NDArray[Any], feed: Any, now: float, waits: Waits, overdue: Rows) -> int:
-    if 0 < now < feed.clock:  # sent again, after a crash or by a router that was frozen
+def _discount(entry: Any, tick: Any, step: float, waits: Waits) -> None:
+    """Only time during which the feed flowed counts against a host."""
+    if entry.state == PRESENT and entry.heard < entry.last <= tick.time + _patience(entry, waits):
+        entry.heard = entry.last  # it was ahead of the clock, and has proved right
+    if step < 0:  # it may have been heard on the clock that was misled
+        entry.heard = min(entry.heard, max(entry.last, tick.time))
+    elif step > _patience(entry, waits) / 2 and tick.time > entry.heard:
+        # A pause that only this host would call long is excused once: its peers may be slow, and all that is left.
+        if entry.state == PRESENT and not entry.excused:
+            entry.heard, entry.excused = tick.time, True
+        elif tick.flags & GAP:
+            entry.heard = min(entry.heard + step, tick.time)
+
+
+@kernel(inner=True)
+def _tick(entries: NDArray[Any], feed: Any, tick: Any, waits: Waits, overdue: Rows) -> int:
+    step = tick.time - feed.clock
+    if step < 0 and not tick.flags & SET_BACK:  # sent again, after a crash or by a router that was frozen
         return 0
-    now = abs(now)
-    gap, feed.clock = now - feed.clock, now
-    if now < feed.next_due and gap <= waits.silent / 2:
+    feed.clock = tick.time
+    if not tick.flags & HELD:
+        feed.settled = tick.time
+    if feed.settled < feed.next_due and 0 <= step <= waits.silent / 2:
         return 0
     count, feed.next_due = 0, np.inf
     for index in range(len(entries)):
         entry = entries[index]
         if entry.seen == 0 or entry.feed != feed.id:
             continue
-        # While the whole feed was away, nobody could be heard.
-        if gap > _patience(entry, waits) / 2 and now > entry.heard and entry.state == PRESENT and not entry.excused:
-            entry.heard, entry.excused = now, True
+        _discount(entry, tick, step, waits)
         due = due_at(entry, waits)
         feed.next_due = min(feed.next_due, due)
-        if due <= now:
+        if due <= feed.settled:
             overdue[count] = index
             count += 1
     return count
 
 
 @kernel(inner=True)
-def _order(entry: Any, t: float, clock: float) -> int:
+def _undoes_leap(entry: Any, t: float, waits: Waits) -> bool:
+    """Whether a timestamp is where the host's series would have got to without its latest leap."""
+    left, returned = absence.latest(entry)
+    missed = abs(t - left - (entry.last - returned))
+    return left + absence.MINUTE <= t < returned and missed <= _patience(entry, waits) + absence.MINUTE
+
+
+@kernel(inner=True)
+def _order(entry: Any, t: float, clock: float, waits: Waits) -> int:
     """Whether a timestamp continues its host's series."""
-    leap = max(10 * entry.interval, HOUR)
+    leap = max(10 * entry.interval, waits.retire + waits.forget, HOUR)
     if entry.seen == 0:
         return FRESH
     if t > entry.last:
@@ -106,19 +131,20 @@ def _order(entry: Any, t: float, clock: float) -> int:
         return FRESH if t <= entry.last + leap or follows else FUTURE
     strayed = entry.previous < t < entry.last - PATIENCE * entry.interval
     corrected = entry.ahead >= 2 and abs(t - clock) < HOUR
-    if strayed or corrected:
+    if strayed or corrected or _undoes_leap(entry, t, waits):
         return FRESH
     return REPEATED if t == entry.last else LATE
 
 
 @kernel(inner=True)
-def _believe(entry: Any, t: float) -> None:
-    gap = t - max(entry.last, entry.doubted if entry.doubted < t else 0.0)
-    if entry.seen > 0 and gap > 0:
-        # The mean at first, then small steps that settle on the median.
-        settled = min(max(gap, 0.9 * entry.interval), 1.1 * entry.interval)
-        mean = entry.interval + (gap - entry.interval) / entry.seen
-        entry.interval = mean if entry.seen < 8 or entry.interval == 0 else settled
+def _believe(entry: Any, t: float, waits: Waits) -> None:
+    step = t - max(entry.last, entry.doubted if entry.doubted < t else 0.0)
+    if entry.seen > 1 and t - entry.last > _patience(entry, waits):
+        absence.record(entry, entry.last, t)
+    elif t < absence.latest(entry)[1]:
+        absence.retract(entry)
+    if entry.seen > 0 and step > 0:
+        entry.interval = next_interval(entry.interval, step, entry.seen)
     entry.previous, entry.last, entry.doubted = min(entry.last, t), t, 0.0
     entry.seen += 1
 
@@ -129,15 +155,15 @@ def _walk(
     feeds: NDArray[Any],
     places: NDArray[Any],
     waits: Waits,
-    stream: tuple[Rows, Floats, Floats, Rows],
+    stream: tuple[Rows, Floats, NDArray[Any]],
     out: tuple[NDArray[np.int8], Floats, Rows],
 ) -> int:
     """Go on until hosts are overdue (their count), one returns (-1) or the batch ends (0)."""
-    host, time, ticks, before = stream
+    host, time, ticks = stream
     fate, interval, overdue = out
     feed, at = feeds[0], places[0]
     while True:
-        while at.tick < len(ticks) and before[at.tick] <= at.row:
+        while at.tick < len(ticks) and ticks[at.tick].before <= at.row:
             count = _tick(entries, feed, ticks[at.tick], waits, overdue)
             if count:
                 return count  # this tick is taken again, since one leap can pass two deadlines
@@ -145,19 +171,24 @@ def _walk(
         if at.row == len(time):
             return 0
         entry, t = entries[host[at.row]], time[at.row]
-        found = _order(entry, t, feed.clock)
+        found, wait = _order(entry, t, feed.clock, waits), _patience(entry, waits)
         if found in (FRESH, FUTURE):
+            # Its own sample shows that it has no backlog. So its events do not depend on how long ticks were held.
+            if entry.seen and entry.feed == feed.id and due_at(entry, waits) <= np.floor(t) <= feed.clock + wait / 2:
+                overdue[0] = host[at.row]
+                return 1
             if entry.state != PRESENT:
+                entry.heard = t  # this row is taken again
                 return -1
             entry.ahead = entry.ahead + 1 if 0 < feed.clock < t - HOUR - 3 * entry.interval else 0
-            entry.heard = t if t >= feed.clock - _patience(entry, waits) / 4 else feed.clock
+            entry.heard = t if t >= feed.settled - wait / 4 and not entry.ahead else feed.clock
             entry.feed, entry.excused = feed.id, False
             if found == FUTURE:
                 entry.doubted = t
             elif entry.seen == PROBATION - 1 and at.admitted >= at.room:
                 found = NO_ROOM
             else:
-                _believe(entry, t)
+                _believe(entry, t, waits)
                 at.admitted += entry.seen == PROBATION
                 found = FRESH if entry.seen >= PROBATION else NEWCOMER
             feed.next_due = min(feed.next_due, due_at(entry, waits))
@@ -168,7 +199,8 @@ def _walk(
 class HostRegistry:
     """Hosts by number. A number is reused once its host is forgotten."""
 
-    def __init__(self, detection: Detection, max_hosts: int) -> None:
+    def __init__(self, config: Config, max_hosts: int) -> None:
+        detection, self._zone = config.detection, config.timezone
         self.waits = Waits(float(detection.silent_after), float(detection.retire_after), float(detection.forget_after))
         self.entries = np.zeros(16, ENTRY)
         self.names: list[str] = []
@@ -178,11 +210,18 @@ class HostRegistry:
         self._place = np.array([(0, 0, 0, max_hosts)], _PLACE)
 
     @property
-    def clocks(self) -> dict[int, float]:
-        return {feed: float(record["clock"][0]) for feed, record in self._feeds.items()}
+    def now(self) -> float:
+        """The latest settled time of any feed."""
+        return max((settled for _, _, settled in self.clocks), default=0.0)
 
-    def set_clock(self, feed: int, clock: float) -> None:
-        self._feeds[feed] = np.array([(feed, clock, 0.0)], _FEED)
+    @property
+    def clocks(self) -> list[tuple[int, float, float]]:
+        """For each feed, what `set_clock` takes."""
+        return [(feed, each["clock"].item(), each["settled"].item()) for feed, each in self._feeds.items()]
+
+    def set_clock(self, feed: int, clock: float, settled: float | None = None) -> None:
+        """Also has the feed's next tick look at every host."""
+        self._feeds[feed] = np.array([(feed, clock, clock if settled is None else settled, 0.0)], _FEED)
 
     def look_up(self, names: Sequence[str]) -> Rows:
         """Each host's number, enrolling those that are new."""
@@ -193,25 +232,37 @@ class HostRegistry:
         """Start on a batch. Returns each row's fate and its host's interval, which `advance` fills in."""
         if batch.feed not in self._feeds:
             self.set_clock(batch.feed, 0.0)
+        if batch.feed == 0:
+            self._take_over(self._feeds.keys() - {0, *batch.others})
         self._place["row"] = self._place["tick"] = 0
         self._feed = self._feeds[batch.feed]
-        self._stream = host, np.ascontiguousarray(batch.samples.time), batch.ticks, batch.before
+        self._stream = host, np.ascontiguousarray(batch.samples.time), batch.ticks
         self._out = np.empty(len(host), np.int8), np.empty(len(host)), np.empty(len(self.names), np.int64)
         return self._out[:2]
 
     def advance(self) -> Stretch:
         """The caller must deal with the overdue or returned hosts before it goes on."""
-        start = int(self._place["row"][0])
-        count = _walk(self.entries[: len(self.names)], self._feed, self._place, self.waits, self._stream, self._out)
-        stop = int(self._place["row"][0])
-        overdue = sorted(self._out[2][: max(count, 0)].tolist(), key=self.names.__getitem__)
-        return Stretch(start, stop, overdue, int(self._stream[0][stop]) if count < 0 else None)
+        start, entries = int(self._place["row"][0]), self.entries[: len(self.names)]
+        while True:
+            count = _walk(entries, self._feed, self._place, self.waits, self._stream, self._out)
+            overdue = [number for number in self._out[2][: max(count, 0)].tolist() if not self._excuse(number)]
+            if overdue or count <= 0:
+                stop = int(self._place["row"][0])
+                returned = int(self._stream[0][stop]) if count < 0 else None
+                return Stretch(start, stop, sorted(overdue, key=self.names.__getitem__), returned)
 
     def restore(self, name: str, entry: NDArray[Any]) -> int:
+        """Fields load by name, and those that `entry` lacks are zero."""
         number = int(self.look_up([name])[0])
-        self.entries[number] = entry
+        for field in set(ENTRY.names or ()).intersection(entry.dtype.names or ()):
+            self.entries[field][number] = entry[field]
         self._place["admitted"] += self.entries["seen"][number] >= PROBATION
         return number
+
+    def reset(self, number: int) -> None:
+        """Forget when it is usually away."""
+        for field, *_ in absence.FIELDS:
+            self.entries[field][number] = 0
 
     def forget(self, number: int) -> None:
         """Its number stays until `tidy`, since later rows of the batch may use it."""
@@ -229,6 +280,22 @@ class HostRegistry:
             for number in self._free:
                 if self.numbers.get(self.names[number]) == number:
                     del self.numbers[self.names[number]]
+
+    def _excuse(self, number: int) -> bool:
+        """If an overdue host is usually away now, its wait begins when it is usually back."""
+        entry = self.entries[number]
+        if entry["state"] == PRESENT and (until := absence.usual_return(entry, float(entry["heard"]), self._zone)):
+            entry["heard"] = until
+            return True
+        return False
+
+    def _take_over(self, gone: set[int]) -> None:
+        """Feeds end when `kafka.keyed` or the input's topics change. A silent host would never leave its own."""
+        if gone:
+            clocks = {feed: settled for feed, _, settled in self.clocks}
+            self.set_clock(0, max(clocks[0], min(clocks[feed] for feed in gone)))
+            self.entries["feed"][np.isin(self.entries["feed"], list(gone))] = 0
+            self._feeds = {feed: record for feed, record in self._feeds.items() if feed not in gone}
 
     def _enrol(self, name: str) -> int:
         if self._free:

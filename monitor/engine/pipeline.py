@@ -12,7 +12,7 @@ from monitor.samples import Samples
 
 class Engine:
     def __init__(self, config: Config) -> None:
-        self.clock, self.scorer, self.fleet = StreamClock(), Scorer(config), Fleet()
+        self.clock, self.scorer, self.fleet = StreamClock(config.detection.silent_after), Scorer(config), Fleet()
 
     def push(self, samples: Samples) -> Result:
         result = self.scorer.push(self.clock.batch(samples))

@@ -29,7 +29,7 @@ MAX_HOSTS = 50_000
 class Scorer:
     def __init__(self, config: Config, max_hosts: int | None = None) -> None:
         self._config = config
-        self._hosts = HostRegistry(config.detection, max_hosts or MAX_HOSTS)
+        self._hosts = HostRegistry(config, max_hosts or MAX_HOSTS)
         self._models = ModelRegistry(config)
         self._labels: dict[int, dict[str, str]] = {}
         self._windows: dict[str, Maintenance] = {}
@@ -92,6 +92,7 @@ class Scorer:
             case Retire():
                 return self._retire(number, time)
             case Reset():
+                self._hosts.reset(number)
                 events = self._end(anomalies, time, "reset")
                 self._remove_model(number)
                 return events
@@ -142,12 +143,12 @@ class Scorer:
         for event in wanted.values():
             self._machine.adopt(event, self._seed(event) or [Finding.behind(event, "adopted", event.id)])
         self._inherited = True
-        for feed, clock in self._hosts.clocks.items():
-            self._hosts.set_clock(feed, clock)
+        for clock in self._hosts.clocks:
+            self._hosts.set_clock(*clock)
 
     def save(self) -> Iterator[State]:
         """The scorer's own state, then each host's."""
-        own = {"clocks": list(self._hosts.clocks.items()), "windows": self.maintenance}
+        own = {"clocks": self._hosts.clocks, "windows": self.maintenance}
         yield State(None, msgspec.to_builtins(own), {})
         for name in dict.fromkeys([*self._hosts.numbers, *(str(each.latest.host) for each in self._machine)]):
             facts, arrays = {"incidents": msgspec.to_builtins(self._machine.save(name))}, {}
@@ -165,8 +166,8 @@ class Scorer:
         for state in states:
             name, facts, arrays = state
             if name is None:
-                for feed, clock in facts["clocks"]:
-                    self._hosts.set_clock(feed, clock)
+                for clock in facts["clocks"]:
+                    self._hosts.set_clock(*clock)
                 self._windows |= {each.hosts: each for each in msgspec.convert(facts["windows"], list[Maintenance])}
                 continue
             self._machine.load(name, msgspec.convert(facts["incidents"], HostIncidents))
@@ -181,7 +182,7 @@ class Scorer:
         return [f"{part}, on {count} host{'s' * (count > 1)}" for part, count in reset.items()]
 
     def _now(self) -> float:
-        return max(self._hosts.clocks.values(), default=0.0)
+        return self._hosts.now
 
     def _muted(self, samples: Samples) -> np.ndarray:
         muted = np.zeros(len(samples), np.bool_)

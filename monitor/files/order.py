@@ -13,13 +13,14 @@ import numpy as np
 
 from monitor import snapshot
 from monitor.engine.results import State
-from monitor.samples import Floats, Layout, Samples
+from monitor.samples import Floats, Layout, Rows, Samples
+lazy from monitor.engine.clock import digests
+lazy from monitor.intake.arrival import Arrivals
 
 RUN = 1 << 21  # numbers sorted in memory at once
 FAN_IN = 16
 _TILE = 32  # so many rows in a row ...
 _SETBACK = 300.0  # ... that lie so many seconds back are not strays
-_REACH = 64  # rows on either side that vote on a stream's time
 
 
 class OrderProbe:
@@ -94,28 +95,25 @@ def gather(batches: Iterable[Samples], rows: int, numbers: int) -> Iterator[Samp
         yield Samples.join(held)
 
 
-def stream_time(times: Iterable[Floats]) -> Iterator[Floats]:
-    """For each row the median time around it: its own in an ordered stream, and its neighbours' if it strays."""
-    held, clock = np.full(_REACH, -np.inf), -np.inf
-    for time in itertools.chain(times, [np.full(_REACH, np.inf)]):
-        held = np.concatenate([held, time])
-        if len(key := held[_REACH:-_REACH].copy()):
-            if (held[1:] < held[:-1]).any():
-                windows = np.lib.stride_tricks.sliding_window_view(held, 2 * _REACH + 1)
-                for start in range(0, len(key), 4096):
-                    key[start : start + 4096] = np.partition(windows[start : start + 4096], _REACH)[:, _REACH]
-            key = np.maximum.accumulate(np.maximum(key, clock))
-            held, clock = held[len(key) :], key[-1]
-            yield key
+def stream_time(batches: Iterable[tuple[Rows, Floats]]) -> Iterator[Floats]:
+    """When rows with these hosts and times arrived, never falling: in an ordered stream, at their own times."""
+    arrivals, latest = Arrivals(), 0.0
+    for batch in itertools.chain(batches, [None]):
+        if batch:
+            arrivals.add(*batch)
+        if len(due := arrivals.take(everything=batch is None)):
+            due = np.maximum.accumulate(np.maximum(due, latest))
+            latest = due[-1]
+            yield due
 
 
 def as_streamed(batches: Iterable[Samples]) -> Iterator[Keyed]:
     held: list[Samples] = []
 
-    def times() -> Iterator[Floats]:
+    def times() -> Iterator[tuple[Rows, Floats]]:
         for batch in batches:
             held.append(batch)
-            yield batch.time
+            yield digests(batch), batch.time
 
     for key in stream_time(times()):
         joined = Samples.join(held)

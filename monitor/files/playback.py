@@ -20,16 +20,14 @@ from monitor.intake import native
 from monitor.intake.reader import Reader
 from monitor.intake.rows import Names
 from monitor.kafka.base import Batch, TopicPartition
-from monitor.samples import Floats, Samples
+from monitor.samples import Floats, Rows, Samples
 
 
 class Outgoing(NamedTuple):
     due: float  # on the data's clock; 0 until it has one
     value: bytes
     key: bytes | None
-    topic_partition: TopicPartition | None = (
-        None  # records of one partition must stay in one partition, to keep their order
-    )
+    topic_partition: TopicPartition | None = None  # its records must stay together, to keep their order
 
 
 def records(paths: Sequence[Path], config: Config, tally: Tally) -> Iterator[Outgoing]:
@@ -64,14 +62,15 @@ def _as_native(batches: Iterable[Samples]) -> Iterator[Outgoing]:
 def _as_they_are(batches: Iterable[Batch], reader: Reader) -> Iterator[Outgoing]:
     waiting = deque[tuple[bytes, bytes | None, TopicPartition]]()
 
-    def times() -> Iterator[Floats]:
-        """A record that yields nothing is sent all the same, between its neighbours."""
+    def times() -> Iterator[tuple[Rows, Floats]]:
+        """A record that yields nothing is sent all the same, with its neighbour."""
         for tp, _, keys, values, *_ in batches:
             waiting.extend(zip(values, keys, repeat(tp)))
             if values and len(rows := reader.read(tp[0], values)[0]):
-                yield np.interp(np.arange(len(values)), rows["offset"], rows["time"])
+                rows = rows.take(rows["offset"].searchsorted(np.arange(len(values))), mode="clip")
+                yield rows["host"], rows["time"]
             else:
-                yield np.zeros(len(values))
+                yield np.zeros(len(values), np.int64), np.zeros(len(values))
 
     for due in stream_time(times()):
         yield from (Outgoing(each, *waiting.popleft()) for each in due.tolist())

@@ -8,6 +8,7 @@ import numpy as np
 
 from monitor.engine.results import Result, Verdict
 from monitor.samples import Floats, Samples
+from monitor.terminal import printable
 
 _VERDICTS = np.array([f",{name.lower()}\n".encode() for name in (*Verdict.__members__, "unscored")], object)
 
@@ -41,11 +42,12 @@ class ScoreWriter:
 @lru_cache(1 << 16)
 def cell(text: str) -> bytes:
     """A spreadsheet would run a cell that starts like a formula; after an apostrophe it stays text."""
-    if text.lstrip()[:1] in "=+-@" or text[0] in "\t\r":
+    text = printable(text)
+    if text.lstrip()[:1] in "=+-@":
         text = "'" + text
-    if any(mark in text for mark in '",;\t\r\n'):
+    if any(mark in text for mark in '",;'):
         text = '"' + text.replace('"', '""') + '"'
-    return text.encode(errors="replace")
+    return text.encode()
 
 
 def _rows(table: Floats) -> list[bytes]:

@@ -108,10 +108,11 @@ class Assembler:
     def _remember(
         self, others: Table, points: Table, closed: Mask, series: Rows, before: Rows, after: Rows, step: Floats
     ) -> None:
-        later = np.arange(len(points))
-        for _ in range(_KEPT):
+        later, superseded = np.arange(len(points)), closed.copy()
+        for _ in range(_KEPT):  # each of them, since a stray timestamp is closed before those that precede it
             later = np.append(after, -1)[later]
-        kept = closed & ~np.append(closed, False)[later] & (before != np.arange(len(points)))
+            superseded &= np.append(closed, False)[later]
+        kept = closed & ~superseded & (before != np.arange(len(points)))
         points = points[kept]
         pause = np.fmax(ticks.MAX_GAP, ticks.PAUSES * step[kept])
         points["needed_until"] = _latest(series[kept], points["due"] + pause, np.ones(len(points), bool))

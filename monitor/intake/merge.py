@@ -1,57 +1,50 @@
 """Puts the rows of several partitions in order, however unevenly those are read.
 
-In a backlog, a row is ready once every partition's clock has passed it. A partition's clock is a running median of
-its timestamps, so one wrong host neither holds it back nor drags it on. Once the backlog is read, clocks matter no
+In a backlog, a row is ready once every partition's clock has passed it. Once the backlog is read, clocks matter no
 more: whatever was sent before a row has arrived a moment after it.
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from monitor.intake.rows import Table, join
+lazy from monitor.intake.arrival import Arrivals
 
 Mask = NDArray[np.bool_]
 
-_SPAN = 33  # votes in one median
-_STRIDE = 16
-_MEMORY = 4 * _SPAN  # the clock is the lowest median of this many votes
 
-
-class Clock:
-    """One partition's sense of time. It holds each row until it has seen enough of the next ones to judge it."""
+class PartitionQueue:
+    """Holds each of a partition's rows until its clock has seen enough of the next ones to judge it."""
 
     def __init__(self) -> None:
-        self.now = -np.inf
+        self.watermark = -np.inf
         self.held: list[Table] = []
-        self._votes = np.empty(0)
+        self._arrivals: Arrivals | None = None  # a lone partition of whole samples needs none, and so no compiler
+        self._shown = 0  # how many of the held rows it has been given
 
-    def place(self, everything: bool) -> Table:
-        """Rows with DUE set: to their own time, unless that is out of step with the rows around them."""
+    def take(self, everything: bool) -> Table:
+        """The rows that have been judged, with `due` set."""
         rows = join(self.held)
         if not len(rows):
             return rows
-        # A host's tick has one vote, however many points it is made of.
-        time, votes = rows["time"], np.ones(len(rows), bool)
-        votes[1:] = (np.diff(rows["host"]) != 0) | (np.abs(np.diff(time)) >= 1)
-        place = len(self._votes) + np.cumsum(votes) - 1
-        cast = np.concatenate([self._votes, time[votes]])
-        rows["due"], count = time, len(rows) if everything else 0
-        if len(cast) >= _SPAN:
-            medians = np.sort(sliding_window_view(cast, _SPAN)[::_STRIDE], axis=1)[:, _SPAN // 2]
-            centres = np.arange(len(medians)) * _STRIDE + _SPAN // 2
-            low = np.interp(np.arange(len(cast)) - _SPAN, centres, medians, left=-np.inf)
-            high = np.interp(np.arange(len(cast)) + _SPAN, centres, medians, right=np.inf)
-            # A tick's points lie a little apart, and on input that is in order DUE must be the very time.
-            judged = np.clip(cast, low, high)
-            rows["due"] = np.where((judged == cast)[place], time, judged[place])
-            if len(cast) >= _MEMORY:  # so that it trails the rows still held
-                self.now = medians[-_MEMORY // _STRIDE :].min()
-            count = count or int(np.searchsorted(place, centres[-1] - _SPAN, "right"))
-        if count:
-            self._votes = cast[: place[count - 1] + 1][-_MEMORY:].copy()
-        self.held = [rows[count:].copy()] if count < len(rows) else []
-        return rows[:count]
+        arrivals = self._arrivals = self._arrivals or Arrivals()
+        arrivals.add(rows["host"][self._shown :], rows["time"][self._shown :])
+        due = arrivals.take(everything)
+        judged, rest = rows[: len(due)], rows[len(due) :].copy()
+        judged["due"] = due
+        self.watermark, self.held, self._shown = arrivals.watermark, [rest] if len(rest) else [], len(rest)
+        return judged
+
+
+def waited(rows: Table, since: float, grace: float) -> Mask:
+    """The rows that were seen by this moment of the wall clock.
+
+    Partitions are read a little apart, which in a fast stream is minutes of data. So for `grace` seconds more, a row
+    does not overtake one that is still waiting.
+    """
+    old = rows["seen"] <= since
+    first: float = rows["due"][~old].min(initial=np.inf)
+    return old & ((rows["due"] <= first) | (rows["seen"] <= since - grace))
 
 
 def in_order(rows: Table, ready: Mask) -> tuple[Table, Table]:

@@ -47,6 +47,46 @@ def test_an_uneven_backlog_is_put_in_order(rig):
     assert by_host(alerts) == by_host(rig.replayed(fleet.samples(0, 900)))
 
 
+def test_a_fleet_published_at_many_times_its_speed_gives_the_events_of_a_replay(rig, broker):
+    """Six minutes of data at a time, and each partition's share of them a moment after the one before."""
+    rig.topic = create_topic(broker, partitions=6)
+    rig.configure(kafka={"metrics_topic": rig.topic})
+    rig.spread_over(6)
+    fleet = Simulation(24, faults=[Fault("silence", 0, 100, 20), Fault("silence", 1, 150, 1000)])
+    with rig.running() as board:
+        rig.publish(lines(fleet.samples(0, 30)))
+        wait_for(lambda: board.health.samples)
+        for tick in range(30, 210, 6):
+            records = lines(fleet.samples(tick, tick + 6))
+            for partition in range(6):
+                own = [(host, value) for host, value in records if fleet.hosts.index(host) % 6 == partition]
+                rig.publish(own, lambda host, partition=partition: partition)
+                time.sleep(0.04)
+        alerts = rig.drain()
+    assert by_host(alerts) == by_host(rig.replayed(fleet.samples(0, 210)))
+    assert len(by_host(alerts)) == 2
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_switching_keyed_loses_track_of_no_host(rig, monkeypatch, keyed):
+    monkeypatch.setattr("monitor.daemon.stages.status.REFRESH_EVERY", 0.3)
+    fleet = Simulation(6, faults=[Fault("silence", 0, 48, 10_000)])
+    ticks, place = iter(range(50, 10_000)), lambda host: fleet.hosts.index(host) % 3
+    rig.configure(kafka={"keyed": not keyed})
+    rig.publish(lines(fleet.samples(0, 50)), place)
+    with rig.running():
+        rig.await_scored()
+
+    def missed():
+        tick = next(ticks)
+        rig.publish(lines(fleet.samples(tick, tick + 1)), place)
+        return [event.host for event in rig.alerts() if event.kind == "silence"]
+
+    rig.configure(kafka={"keyed": keyed})
+    with rig.running():
+        assert wait_for(missed, pause=0.3) == [fleet.hosts[0]]
+
+
 @pytest.mark.parametrize("keyed", [False, True])
 def test_added_partitions_lose_nothing(rig, fleet, broker, keyed):
     rig.configure(kafka={"keyed": keyed})

@@ -123,7 +123,7 @@ def test_saved_fields_load_by_name():
 
 def reordered(saved):
     if isinstance(saved, dict):
-        return {key: value if key == "entry" else reordered(value) for key, value in reversed(saved.items())}
+        return {key: reordered(value) for key, value in reversed(saved.items())}
     if not isinstance(saved, np.ndarray) or not saved.dtype.names:
         return saved
     other = np.ones(saved.shape, [("gone", "f8"), *((name, saved.dtype[name]) for name in reversed(saved.dtype.names))])

@@ -11,7 +11,7 @@ import pytest
 from tests.files.reading import T, write
 from tests.support import OUTLIERD, outlierd
 
-HOSTS = ("web-1", '=SUM(1,"2")')
+HOSTS = ("web-1", '=SUM(1,"2")\x1b[2J')
 TICKS, FAULT = 500, range(400, 410)
 
 
@@ -59,7 +59,7 @@ def test_every_sample_has_a_row_of_scores_and_names_stay_text(whole):
     scores = read_csv(whole[0] / "scores.csv")
     assert list(scores[0])[:3] == ["timestamp", "host", "score"]
     assert len(scores[0]) > 4
-    assert [row["host"] for row in scores] == ["web-1", "'" + HOSTS[1]] * TICKS
+    assert [row["host"] for row in scores] == ["web-1", "'" + HOSTS[1].replace("\x1b", "\\x1b")] * TICKS
     assert (scores[0]["timestamp"], scores[0]["score"]) == ("2026-01-15T10:00:00Z", "")
     assert {row["score"] for row in scores if row["verdict"] == "warming"} == {""}
     highest = max(range(len(scores)), key=lambda row: float(scores[row]["score"] or 0))

@@ -102,8 +102,18 @@ def test_live_samples_wait_a_moment_whatever_their_clocks_say():
         intake.add(ONE, [step], [sample(step + 86400)])
         intake.add(TWO, [step], [sample(step, "b")])
         delays += [(step - (time - agents.START) % 86400) / 4 for time, _, _ in intake.take((), [ONE, TWO], now)]
-    assert len(delays) > 180
-    assert 1 <= min(delays) <= max(delays) <= 2
+    assert len(delays) > 170
+    assert 1 <= min(delays) <= max(delays) <= 4
+
+
+def test_a_live_row_does_not_overtake_an_older_one_that_was_read_a_moment_later():
+    intake, found = Intake(Config(), [ONE, TWO]), []
+    for now in range(100):
+        intake.add(ONE, range(10 * now, 10 * now + 10), [sample(60 * (10 * now + tick + 5)) for tick in range(10)])
+        intake.add(TWO, range(10 * now, 10 * now + 10), [sample(60 * (10 * now + tick), "b") for tick in range(10)])
+        found += [time for time, _, _ in intake.take((), [ONE, TWO], now)]
+    assert len(found) > 1900
+    assert found == sorted(found)
 
 
 def test_a_partition_far_ahead_is_paused_and_then_resumed():

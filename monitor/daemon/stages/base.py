@@ -34,6 +34,7 @@ class Progress(msgspec.Struct):
     heard: float = 0.0  # the wall clock when the feed last gave a sample
     clock: float = 0.0  # the stream's clock then
     pace: float = 0.0  # seconds between samples of its quicker hosts; 0 if unknown
+    resumed: float = 0.0  # the stream's clock at the end of its latest gap
 
     @classmethod
     def of(cls, committed: CommittedOffset | None) -> Progress:

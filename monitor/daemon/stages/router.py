@@ -2,14 +2,16 @@
 
 import logging
 import math
-import statistics
 import time
 from collections.abc import Mapping
+from dataclasses import replace
+from operator import attrgetter
 
-from monitor.daemon.feed import QUIET, Feed
+from monitor.daemon.feed import QUIET, Feed, feed_of
 from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Shared, Stage
 from monitor.daemon.wire import seal
 from monitor.engine.batch import SampleBatch
+from monitor.engine.clock import StreamClock
 from monitor.intake import Rejected
 from monitor.kafka import MAX_RECORD, Batch, Cluster, CommittedOffset, Consumer, KafkaError, TopicPartition
 from monitor.kafka.base import at_committed
@@ -32,6 +34,7 @@ class RouterStage(Stage):
     def __init__(self, shared: Shared) -> None:
         super().__init__("router", shared)
         self._feeds: dict[TopicPartition, Feed] = {}
+        self._whole_input = StreamClock()  # with keyed input, it only follows the partitions' clocks
         self._complained: dict[str, float] = {}
         self._barren_since: float | None = None
 
@@ -145,13 +148,21 @@ class RouterStage(Stage):
 
     def _follow(self, group_status: GroupStatus, consumer: Consumer) -> None:
         """Without this, the last host of a partition would stop its clock, and so never be missed."""
+        notes, ends = group_status.progress, group_status.ends
         for tp, feed in self._feeds.items():
-            clocks = [
-                note.clock for note in group_status.progress.values() if note.heard > feed.progress.heard + FOLLOW_AFTER
-            ]
+            newer = [note for note in notes.values() if note.heard > feed.progress.heard + FOLLOW_AFTER]
             idle = time.monotonic() - feed.arrivals[tp] > FOLLOW_AFTER
-            if clocks and idle and consumer.reached(tp, group_status.ends.get(tp, 0)):
-                self._send(feed.clock.advance(statistics.median_low(clocks)))
+            if newer and idle and consumer.reached(tp, ends.get(tp, 0)):
+                median = sorted(newer, key=attrgetter("clock"))[(len(newer) - 1) // 2]
+                self._send(feed.clock.advance(median.clock, median.resumed))
+
+        # A host not heard since the input became keyed may be in any partition, so it goes by the slowest.
+        if notes and min(notes) in self._feeds:
+            recent = max(note.heard for note in notes.values()) - FOLLOW_AFTER
+            busy = (note for tp, note in notes.items() if note.heard >= recent or note.read < ends[tp])
+            slowest = min(busy, key=attrgetter("clock"))
+            batch = self._whole_input.advance(slowest.clock, slowest.resumed)
+            self._send(replace(batch, others=tuple(map(feed_of, notes))))
 
     def _send(self, batch: SampleBatch) -> None:
         for partition, piece in enumerate(batch.split(self.partitions)):

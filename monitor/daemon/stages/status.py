@@ -10,7 +10,8 @@ from monitor.alerts import events_in
 from monitor.daemon.progress import Backlog, StallDetector
 from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Progress, Shared, Stage
 from monitor.daemon.stages.scorer import ScorerNote
-from monitor.engine.hosts import HOUR, PATIENCE
+from monitor.engine.clock import PATIENCE
+from monitor.engine.hosts import HOUR
 from monitor.events import Severity
 from monitor.kafka import Cluster, Consumer, TopicPartition
 from monitor.kafka.audit import audit

@@ -16,7 +16,7 @@ class Silence:
 
     def missed(self, number: int, time: float, labels: dict[str, str]) -> Finding:
         name, entry = self._hosts.names[number], self._hosts.entries[number]
-        entry["state"], last = SILENT, float(entry["last"])
+        entry["state"], last = SILENT, float(min(entry["last"], entry["heard"]))
         return Finding(
             edge=Edge.BEGINS,
             time=time,
