@@ -89,3 +89,9 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Pages do not reach the receiver {{ $labels.receiver }}. `outlierd status` says why."
+
+      - alert: OutlierdHostsNotWatched
+        expr: outlierd_quarantined_hosts > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has set hosts aside, since scoring them failed. `outlierd status` names them."

@@ -9,12 +9,11 @@ from monitor.check.survey import Survey
 from monitor.config import Config, secrets
 from monitor.engine.extras import Extras
 from monitor.errors import UserError
-from monitor.kafka import Cluster, CommittedOffset, Denied, KafkaError, TopicPartition
+from monitor.kafka import Cluster, KafkaError, TopicPartition
 from monitor.kafka.audit import audit
 from monitor.kafka.topics import KafkaNames
 
 FIRST_LOOK = 5000  # records; more are read until they hold a few ticks
-PATIENCE = 30.0  # seconds
 
 
 def findings(config: Config, most_records: int) -> Iterator[Line]:
@@ -76,7 +75,7 @@ def _input(cluster: Cluster, topic: str, config: Config, most_records: int) -> I
         starts, ends, commits = (
             cluster.starts(partitions),
             cluster.ends(partitions),
-            _committed_offsets(cluster),
+            cluster.committed_offsets(config.kafka.group),
         )
         total = sum(ends[tp] - starts[tp] for tp in partitions)
         unread = sum(
@@ -89,18 +88,6 @@ def _input(cluster: Cluster, topic: str, config: Config, most_records: int) -> I
         yield from report.data(survey, config, time.time())
     except KafkaError as error:
         yield Line("error", str(error))
-
-
-def _committed_offsets(cluster: Cluster) -> dict[TopicPartition, CommittedOffset]:
-    """A new cluster sets up its groups' coordinators only when it is first asked, and refuses until it has."""
-    deadline = time.monotonic() + PATIENCE
-    while True:
-        try:
-            return cluster.committed_offsets(cluster.config.group)
-        except KafkaError as error:
-            if isinstance(error, Denied) or time.monotonic() > deadline:
-                raise
-            time.sleep(0.5)
 
 
 def _newest(

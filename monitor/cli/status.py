@@ -48,6 +48,7 @@ def _describe(fleet: dict[str, Any], incidents: dict[str, Any]) -> None:
         ),
         ["hosts", counted(fleet["states"]) + (f" (warm-up at {fleet['warm_up']:.0%})" * (fleet["warm_up"] < 1))],
         ["samples", f"{fleet['samples']:,} scored" + f", up to {when(fleet['clock'])}" * bool(fleet["clock"])],
+        *(["not watched", f"{host}: scoring it failed"] for host in fleet["quarantined"]),
         ["lag", f"{fleet['lag']:,} records"],
         ["rejected", counted(fleet["rejected"])],
         *(["maintenance", f"{w['hosts']} from {when(w['start'])} to {when(w['end'])}"] for w in fleet["maintenance"]),

@@ -12,6 +12,7 @@ from monitor.engine.batch import SampleBatch
 from monitor.engine.clock import PATIENCE, StreamClock
 from monitor.intake import Intake, Rejected
 from monitor.kafka import Batch, CommittedOffset, TopicPartition
+from monitor.kafka.base import TopicInfo
 
 QUIET = 1.0  # seconds at its end without a record, after which a partition is not waited for
 REAL_TIME = 3600.0  # a feed whose clock is within this of the wall clock comes from agents, and not from a file
@@ -31,6 +32,7 @@ class Feed:
         self.progress = max(notes.values(), key=lambda note: note.heard)
         self.clock.advance(self.progress.clock)  # so that it notices if the scorers' clock has to be set back
         self.arrivals = dict.fromkeys(commits, time.monotonic())
+        self.next = dict.fromkeys(commits, 0)  # after the last record that this router has added
         self._news = False  # whether it has got past what an earlier router read
         self._hold_until = 0.0
 
@@ -38,6 +40,7 @@ class Feed:
         """Returns the records that cannot be read, unless an earlier router has dealt with them."""
         read = self.read[batch.topic_partition]
         self.read[batch.topic_partition] = max(read, batch.offsets[-1] + 1)
+        self.next[batch.topic_partition] = batch.offsets[-1] + 1
         self._news |= batch.offsets[-1] >= read
         self.arrivals[batch.topic_partition] = time.monotonic()
         return [
@@ -56,10 +59,17 @@ class Feed:
             self.progress = Progress(0, time.time(), clock.settled, clock.pace or self.progress.pace, clock.resumed)
         return batch
 
-    def committed_offsets(self) -> dict[TopicPartition, CommittedOffset]:
-        resume = self.intake.resume_offsets()
-        notes = {tp: msgspec.structs.replace(self.progress, read=self.read[tp]) for tp in resume}
-        return {tp: CommittedOffset(offset, msgspec.json.encode(notes[tp]).decode()) for tp, offset in resume.items()}
+    def committed_offsets(
+        self, positions: Mapping[TopicPartition, int], topics: Mapping[str, TopicInfo]
+    ) -> dict[TopicPartition, CommittedOffset]:
+        """`positions` are the consumer's, which also pass over transaction markers and records that are gone."""
+        resume, commits = self.intake.resume_offsets(), {}
+        for tp in self.read:
+            self.read[tp] = max(self.read[tp], positions[tp])
+            note = msgspec.structs.replace(self.progress, read=self.read[tp], topic=topics[tp[0]].id)
+            offset = resume[tp] if tp in resume and resume[tp] < self.next[tp] else positions[tp]
+            commits[tp] = CommittedOffset(offset, msgspec.json.encode(note).decode())
+        return commits
 
     def _awaits_backlogs(self, now: float) -> bool:
         """After an outage, agents reconnect one by one. Each gets as long for that as it may be silent."""

@@ -24,6 +24,7 @@ class Metrics:
         self.events = counter("events", "Events written to the alerts topic.", "kind", "event", "severity")
         self.lag = gauge("lag_records", "Records not yet read: input by the router, packed ones by scorers.", "stage")
         self.hosts = gauge("hosts", "Hosts that this worker scores.", "state")
+        self.quarantined = gauge("quarantined_hosts", "Hosts that are not watched, since scoring them failed.")
         self.open_incidents = gauge("open_incidents", "Open incidents of the whole group.", "severity")
         self.snapshot_age = gauge("snapshot_age_seconds", "The longest that scored samples have awaited a snapshot.")
         self.snapshot_bytes = counter("snapshot_bytes", "Bytes of snapshots sent to Kafka.")

@@ -4,14 +4,17 @@ import bisect
 import logging
 import random
 import time
+from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from functools import partial
+from itertools import chain, groupby
 
 import msgspec
 
 from monitor import snapshot
 from monitor.commands import Command
 from monitor.daemon.delivery import Record
+from monitor.daemon.quarantine import Quarantine
 from monitor.daemon.snapshots import Label, SnapshotStore
 from monitor.daemon.stages.base import Shared
 from monitor.daemon.wire import UNREADABLE, EventBatch, read_work
@@ -44,6 +47,8 @@ class PartitionState:
         self.unsaved_since: float | None = None  # the wall clock
         self._unsaved = 0
         self.scored_at: float | None = None
+        self._new_scorer = partial(Scorer, shared.config, shared.config.kafka.hosts_per_partition)
+        self.quarantine = Quarantine(self._new_scorer)
 
         self._incidents: list[Event] | None = self._snapshots.incidents()
         label = self._load(committed)
@@ -69,16 +74,17 @@ class PartitionState:
         enough = max(SAMPLES_PER_SNAPSHOT, SAMPLES_PER_HOST * (self._reported.population if self._reported else 0))
         return self.unsaved_since is not None and (time.time() > self._snapshot_at or self._unsaved > enough)
 
-    def take(self, batch: Batch) -> None:
+    def take(self, batch: Batch, suspect: bool = False) -> None:
+        """If this raises, the state is unusable. Suspect records are tried on copies first."""
         records = list(zip(batch.keys, batch.values, strict=True))
         heard = bisect.bisect_left(batch.offsets, self._heard_until) if self.recovering else 0
-        for _, result in self._run(records[:heard]):
+        for _, result in self._run(records[:heard], suspect):
             if self._shared.config.kafka.delivery != "exactly-once":  # with no `adopt`, these ends would be lost
                 still_open = {event.id for event in self._incidents or ()}
                 self.events += (each for each in result.events if each.event == "resolved" and each.id in still_open)
         if heard < len(records):
             self.move_to(batch.offsets[heard])
-        for count, result in self._run(records[heard:]):
+        for count, result in self._run(records[heard:], suspect):
             self.events += result.events
             self._shared.metrics.samples.inc(count)
             self._shared.metrics.reject(result.dropped)
@@ -120,7 +126,8 @@ class PartitionState:
 
     def save(self, producer: Producer) -> None:
         """Only with nothing left to commit."""
-        self._shared.metrics.snapshot_bytes.inc(self._snapshots.write(producer, self.position, self.scorer.save()))
+        states = chain(self.scorer.save(), self.quarantine.states)
+        self._shared.metrics.snapshot_bytes.inc(self._snapshots.write(producer, self.position, states))
         self.unsaved_since, self._unsaved, self.seeded = None, 0, False
         self._plan_snapshot(time.time())
 
@@ -132,11 +139,10 @@ class PartitionState:
         self._snapshot_at = last + self._shared.config.kafka.snapshot_interval * random.uniform(0.75, 1.25)
 
     def _load(self, committed: CommittedOffset | None) -> Label | None:
-        config = self._shared.config
         for label, states in self._snapshots.snapshots():
             if committed and label.offset > committed.offset:
                 continue
-            self.scorer = Scorer(config, config.kafka.hosts_per_partition)
+            self.scorer = self._new_scorer()
             try:
                 self._say_reset(self.scorer.load(states))
             except snapshot.Damaged as error:
@@ -155,24 +161,30 @@ class PartitionState:
                     label.offset,
                 )
                 return label
-        self.scorer = Scorer(config, config.kafka.hosts_per_partition)
+        self.scorer = self._new_scorer()
         return None
 
     def _say_reset(self, parts: list[str]) -> None:
         for part in parts:
             log.warning("partition %d: the configuration has changed, which reset %s", self._partition, part)
 
-    def _run(self, records: list[tuple[bytes | None, bytes]]) -> Iterator[tuple[int, Result]]:
+    def _run(self, records: list[tuple[bytes | None, bytes]], suspect: bool) -> Iterator[tuple[int, Result]]:
         """Each step's number of samples and result. Neighbouring batches of one feed are scored together."""
         for feed, run in groupby(
             self._decode(records), lambda each: each.feed if isinstance(each, SampleBatch) else None
         ):
             items = list(run)
             if feed is None:
-                yield from ((0, Result(self.scorer.apply(each))) for each in items if not isinstance(each, SampleBatch))
+                for each in items:
+                    if not isinstance(each, SampleBatch) and (not suspect or self.quarantine.allows(self.scorer, each)):
+                        yield 0, Result(self.scorer.apply(each))
                 continue
             batch = SampleBatch.join([each for each in items if isinstance(each, SampleBatch)])
-            result = self.scorer.push(batch)
+            if suspect:
+                self.scorer = self.quarantine.screen(self.scorer, batch)
+            admitted = self.quarantine.admit(batch)
+            result = self.scorer.push(admitted)
+            result.dropped += Counter(quarantined=len(batch.samples) - len(admitted.samples))
             self._shared.cache.record(result.traces)
             self._unsaved += len(batch.samples)
             yield len(batch.samples), result

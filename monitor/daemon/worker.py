@@ -108,20 +108,28 @@ class Worker:
                 log.error("%s at:\n%s", problem, "".join(where))
                 raise UserError(f"{problem}, though Kafka answers; stopping, so that another worker takes over")
 
-        cache, metrics = self._shared.cache, self._shared.metrics
-        if problem != cache.health.problem:
+        if problem != self._shared.cache.health.problem:
             log.log(logging.WARNING if problem else logging.INFO, "%s", f"not ready: {problem}" if problem else "ready")
             systemd.notify(f"STATUS={problem or 'ready'}")
-        receivers = self._notifier.receivers()
-        cache.health = Health(
-            problem, self._status.lag, totals(metrics.samples)[""], totals(metrics.rejected), receivers
+        self._publish(problem)
+
+    def _publish(self, problem: str | None) -> None:
+        """To the page and /metrics."""
+        metrics, receivers, states = (
+            self._shared.metrics,
+            self._notifier.receivers(),
+            list(self._scorer.states.values()),
         )
+        quarantined = [host for state in states for host in state.quarantine.hosts.copy()]
+        samples, rejected = totals(metrics.samples)[""], totals(metrics.rejected)
+        self._shared.cache.health = Health(problem, self._status.lag, samples, rejected, receivers, quarantined)
+        metrics.quarantined.set(len(quarantined))
         for name in self._shared.config.notify.receivers:
             receiver = receivers.get(name, ReceiverStatus())
             metrics.notifications_pending.labels(name).set(receiver.pending)
             metrics.receiver_failing.labels(name).set(bool(receiver.problem))
         metrics.ready.set(not problem)
-        waiting = [state.unsaved_since for state in list(self._scorer.states.values())]
+        waiting = [state.unsaved_since for state in states]
         metrics.snapshot_age.set(max((time.time() - since for since in waiting if since), default=0))
 
     def _stop(self) -> None:

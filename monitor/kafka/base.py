@@ -133,8 +133,12 @@ class Consumer(ABC):
         self.positions.update((batch.topic_partition, batch.offsets[-1] + 1) for batch in batches)
         return batches
 
+    def position(self, tp: TopicPartition) -> int:
+        """Of the next record. Unlike `positions`, it counts the markers of transactions, which take up offsets too."""
+        return max(self.positions[tp], self._position(tp))
+
     def reached(self, tp: TopicPartition, end: int) -> bool:
-        """Whether every record before `end` has been returned. Transaction markers take up offsets too."""
+        """Whether every record before `end` has been returned."""
         return self.positions[tp] >= end or self._position(tp) >= end
 
     def drain(self, ends: Mapping[TopicPartition, int]) -> Iterator[Batch]:

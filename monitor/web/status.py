@@ -37,6 +37,7 @@ class Health(msgspec.Struct, frozen=True):
     samples: int = 0  # scored since it started
     rejected: dict[str, int] = {}  # records and samples since it started, by reason
     receivers: dict[str, ReceiverStatus] = {}  # if this worker is the notifier
+    quarantined: list[str] = []  # hosts
 
 
 class StatusCache:

@@ -108,6 +108,7 @@ def fleet(by_worker: dict[str, WorkerView], limit: int, now: float) -> dict[str,
             }
             for worker, part in by_worker.items()
         ],
+        "quarantined": sorted(host for part in parts for host in part.health.quarantined),
         "receivers": {name: each for part in parts for name, each in part.health.receivers.items()},
         "maintenance": [window for window in windows if window.end > max(clock, window.start)],
         "matches": sum(part.matches for part in parts),

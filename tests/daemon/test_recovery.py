@@ -75,6 +75,15 @@ def test_a_changed_configuration_doubles_and_orphans_no_incident(rig, fleet, cap
     assert "the configuration has changed, which reset" in caplog.text
 
 
+def test_at_least_once_an_incident_that_new_settings_end_during_recovery_is_still_ended(rig, fleet):
+    rig.configure(kafka={"delivery": "at-least-once"})
+    work(rig, fleet, 0, 450)
+    with crashing():
+        work(rig, fleet, 450, 455)
+    rig.configure(detection={"metrics": {"cpu": {"ignore": True}}})
+    assert [event.reason for event in by_host(work(rig, fleet, 455, 460))[fleet.hosts[1]]] == [None, "reset"]
+
+
 def test_a_new_group_starts_from_a_replays_state_and_announces_its_open_incidents(rig, fleet, tmp_path):
     engine = Engine(rig.config)
     engine.push(fleet.samples(0, 450))

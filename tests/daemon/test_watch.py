@@ -4,13 +4,15 @@ import itertools
 import time
 from contextlib import closing
 
+import confluent_kafka
 import pytest
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, TopicPartition
 
+from monitor.daemon.stages.base import Progress
 from monitor.demo import Simulation
 from tests.daemon.rig import by_host, lines
 from tests.notify.conftest import endpoint  # noqa: F401
-from tests.support import wait_for
+from tests.support import create_topic, unique, wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -68,3 +70,60 @@ def test_it_goes_on_when_the_topics_between_its_stages_are_deleted(rig, fleet):
         wait_for(lambda: len(set(cluster.describe(topics).values()) - set(old.values())) == len(topics))
         rig.publish(lines(fleet.samples(300, 700)))
         assert by_host(rig.drain()) == by_host(rig.replayed(fleet.samples(0, 700)))
+
+
+@pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+def test_an_input_that_is_deleted_and_created_again_is_read_and_heard(rig, broker, client):
+    rig.configure(kafka={"client": client}, detection={"silent_after": 600})
+    fleet = Simulation(4, interval=0.25, start=int(time.time()) - 100)
+    rig.publish(lines(fleet.samples(0, 100)))
+    with rig.running() as cache:
+        wait_for(lambda: cache.health.samples == 400)
+        delete(rig, rig.topic)
+        time.sleep(2)
+        create_topic(broker, rig.topic, 3)
+        rig.spread_over(3)
+        rig.publish(lines(fleet.samples(100, 110)))
+        wait_for(lambda: cache.health.samples == 440)
+    with rig.running(), rig.cluster() as cluster:  # as after a SIGHUP
+        now = time.time()
+        rig.publish(lines(fleet.samples(110, 115)))
+        rig.await_scored()
+        notes = map(Progress.of, cluster.committed_offsets(rig.config.kafka.group).values())
+        assert max(note.heard for note in notes) > now, "the dead-feed alert goes by this"
+
+
+def test_offsets_that_were_committed_for_an_earlier_topic_hide_nothing(rig, fleet, broker):
+    rig.publish(lines(fleet.samples(0, 10)))
+    with rig.running():
+        rig.drain()
+    with closing(KafkaAdminClient(bootstrap_servers=broker)) as admin:
+        stale = admin.list_group_offsets(group := rig.config.kafka.group)[group]
+        rig.configure(kafka={"metrics_topic": (successor := create_topic(broker, partitions=3))})
+        admin.alter_group_offsets(group, {tp._replace(topic=successor): at for tp, at in stale.items()})
+    rig.topic = successor
+    rig.publish(lines(fleet.samples(10, 40)))
+    with rig.running() as cache:
+        rig.drain()
+        wait_for(lambda: cache.health.samples == 360, timeout=20)
+
+
+@pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+def test_a_dead_feed_is_noticed_past_transaction_markers_and_deleted_records(rig, broker, client):
+    rig.configure(kafka={"client": client}, detection={"silent_after": 1})
+    records = lines(Simulation(4, interval=0.1, start=int(time.time()) - 10).samples(0, 40))
+    rig.publish(records[:8], lambda host: 1)
+    with closing(KafkaAdminClient(bootstrap_servers=broker)) as admin:
+        admin.delete_records({TopicPartition(rig.topic, 1): 8})
+    producer = confluent_kafka.Producer({"bootstrap.servers": broker, "transactional.id": unique()})
+    producer.init_transactions(120)
+    for partition, end in ((0, producer.commit_transaction), (2, producer.abort_transaction)):
+        producer.begin_transaction()
+        for _, value in records[8:]:
+            producer.produce(rig.topic, value, partition=partition)
+        producer.flush(120)
+        end(120)
+    with rig.running() as cache:
+        wait_for(lambda: cache.health.samples == 152)
+        wait_for(lambda: [(each.kind, each.event) for each in rig.alerts()][-1:] == [("fleet", "opened")], pause=0.5)
+        wait_for(lambda: cache.health.lag == 0 and not cache.health.problem)

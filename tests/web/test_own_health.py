@@ -28,6 +28,7 @@ HEALTHY = {
     "outlierd_retention_gaps_total{}": "0x120",
     'outlierd_kafka_errors_total{,stage="router"}': "0x100 3x20",
     'outlierd_receiver_failing{,receiver="pager"}': "0x116 1x4",
+    "outlierd_quarantined_hosts{}": "0x120",
 }
 FAULTS = {
     None: {},
@@ -42,6 +43,7 @@ FAULTS = {
     "OutlierdMissedInput": {"outlierd_retention_gaps_total{}": "0x100 1x20"},
     "OutlierdKafkaUnsteady": {'outlierd_kafka_errors_total{,stage="router"}': "0+1x120"},
     "OutlierdReceiverFailing": {'outlierd_receiver_failing{,receiver="pager"}': "0x100 1x20"},
+    "OutlierdHostsNotWatched": {"outlierd_quarantined_hosts{}": "0x100 1x20"},
 }
 
 

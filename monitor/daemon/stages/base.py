@@ -35,6 +35,7 @@ class Progress(msgspec.Struct):
     clock: float = 0.0  # the stream's clock then
     pace: float = 0.0  # seconds between samples of its quicker hosts; 0 if unknown
     resumed: float = 0.0  # the stream's clock at the end of its latest gap
+    topic: str = ""  # the topic's id, since these offsets mean nothing in another of the same name
 
     @classmethod
     def of(cls, committed: CommittedOffset | None) -> Progress:

@@ -3,18 +3,24 @@
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress, groupby
 from operator import attrgetter
 
+import msgspec
+
+from monitor.daemon.culprits import culprits
 from monitor.daemon.feed import QUIET, Feed, feed_of
-from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Shared, Stage
+from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Progress, Shared, Stage
 from monitor.daemon.wire import seal
 from monitor.engine.batch import SampleBatch
 from monitor.engine.clock import StreamClock
-from monitor.intake import Rejected
+from monitor.intake import Intake, Rejected
 from monitor.kafka import MAX_RECORD, Batch, Cluster, CommittedOffset, Consumer, KafkaError, TopicPartition
 from monitor.kafka.base import at_committed
+from monitor.kafka.compacted import read_range
 from monitor.terminal import printable
 
 log = logging.getLogger(__name__)
@@ -38,30 +44,42 @@ class RouterStage(Stage):
         self._complained: dict[str, float] = {}
         self._barren_since: float | None = None
 
+    def uses(self) -> list[str]:
+        return [*self.config.kafka.metrics_topics, *super().uses()]
+
     def connect(self, cluster: Cluster) -> Consumer:
         kafka = self.config.kafka
         self._cluster, self._producer = cluster, cluster.producer()
+        self._set_aside: dict[TopicPartition, set[int]] = {}  # offsets of records that make the code raise
         self._inputs = cluster.partitions(kafka.metrics_topics)
         self._group_status: GroupStatus | None = None
         self._round_at = self._busy_until = 0.0
-        return cluster.member(kafka.group, kafka.metrics_topics, self._begin, whole=not kafka.keyed)
+        # A client that subscribes to a missing topic can spin, asking for it, and never join its group.
+        if present := sorted({topic for topic, _ in self._inputs}):
+            return cluster.member(kafka.group, present, self._begin, whole=not kafka.keyed)
+        return cluster.reader(self._begin({}))
 
     def step(self, consumer: Consumer) -> None:
-        if not self._inputs and consumer.settled:
+        if not self._inputs:
             self._await_input()
             return
         batches = self._gather(consumer)
         if not consumer.settled:
             return
-        for batch in batches:
-            self.metrics.records.inc(len(batch.offsets))
-            self._busy_until = time.monotonic() + self.config.input.lateness + 3 * QUIET
-            for rejected in self._feeds[batch.topic_partition].add(batch):
-                self._bury(rejected)
         group_status, self._group_status = self._group_status, self.shared.group_status
         fresh = self._group_status if self._group_status is not group_status else None
-        if time.monotonic() < self._busy_until or (fresh and list(fresh.ends) != self._inputs):
-            self._route(consumer)
+        try:
+            for batch in batches:
+                self._add(batch)
+            if time.monotonic() < self._busy_until or (fresh and list(fresh.ends) != self._inputs):
+                self._route(consumer)
+        except KafkaError:
+            raise
+        except Exception as error:
+            if not self._set_culprits_aside(consumer, error):
+                raise
+            consumer.start(self._begin(self._commits))
+            return
         if fresh and self.config.kafka.keyed:
             self._follow(fresh, consumer)
         self._producer.flush()
@@ -69,9 +87,10 @@ class RouterStage(Stage):
             self.finish(consumer)
 
     def finish(self, consumer: Consumer) -> None:
-        commits = {
-            tp: committed for feed in set(self._feeds.values()) for tp, committed in feed.committed_offsets().items()
-        }
+        positions = {tp: consumer.position(tp) for tp in self._feeds}
+        commits: dict[TopicPartition, CommittedOffset] = {}
+        for feed in set(self._feeds.values()):
+            commits |= feed.committed_offsets(positions, self.topics)
         if changed := {tp: committed for tp, committed in commits.items() if committed != self._commits[tp]}:
             consumer.commit(changed)
             self._commits |= changed
@@ -81,7 +100,9 @@ class RouterStage(Stage):
         """Records have come, but in all this time no router has found a sample in them."""
         notes = [feed.progress for feed in self._feeds.values()]
         notes += self._group_status.progress.values() if self._group_status else ()
-        if any(note.heard for note in notes) or not any(any(feed.read.values()) for feed in self._feeds.values()):
+        if any(note.heard for note in notes) or all(
+            feed.read[tp] <= self._starts[tp] for tp, feed in self._feeds.items()
+        ):
             self._barren_since = None
             return None
         self._barren_since = self._barren_since or time.monotonic()
@@ -94,18 +115,70 @@ class RouterStage(Stage):
         return problem
 
     def _begin(self, commits: dict[TopicPartition, CommittedOffset | None]) -> Mapping[TopicPartition, int | None]:
+        if not {topic for topic, _ in commits} <= self.topics.keys():
+            raise KafkaError("the input has new partitions")
+        self._commits, self._committed_at = dict(commits), 0.0
+        self._starts, ends = self._cluster.starts(commits), self._cluster.ends(commits)
+        commits = {tp: self._still_valid(tp, committed, ends[tp]) for tp, committed in commits.items()}
         groups = [{tp: committed} for tp, committed in commits.items()] if self.config.kafka.keyed else [commits]
         feeds = [Feed(self.config, group) for group in groups if group]
         self._feeds = {tp: feed for feed in feeds for tp in feed.read}
-        self._commits, self._committed_at = dict(commits), 0.0
         self._ends: Mapping[TopicPartition, int] = {}
         self._ends_at = 0.0
         self._busy_until = time.monotonic() + QUIET if commits else 0.0
         log.info("routing %d of %d input partitions", len(commits), len(self._inputs))
         return at_committed(commits)
 
+    def _still_valid(self, tp: TopicPartition, committed: CommittedOffset | None, end: int) -> CommittedOffset | None:
+        """Offsets that were committed for an earlier topic of this name, or a longer log, would hide new records."""
+        note = Progress.of(committed)
+        if note.read <= end and note.topic in ("", self.topics[tp[0]].id):
+            return committed
+        log.warning("%s[%d] has been created again or cut back, so it is read from its start", *tp)
+        self.metrics.retention_gaps.inc()
+        note.read = 0
+        return CommittedOffset(self._starts[tp], msgspec.json.encode(note).decode())
+
+    def _add(self, batch: Batch) -> None:
+        tp = batch.topic_partition
+        if batch.offsets[0] < self._feeds[tp].next[tp]:
+            raise KafkaError(f"{tp[0]}[{tp[1]}] has gone back to earlier offsets")
+        self.metrics.records.inc(len(batch.offsets))
+        self._busy_until = time.monotonic() + self.config.input.lateness + 3 * QUIET
+        if aside := self._set_aside.get(tp):
+            kept = [each not in aside for each in batch.offsets]
+            batch = Batch(
+                tp, [*compress(batch.offsets, kept)], [*compress(batch.keys, kept)], [*compress(batch.values, kept)]
+            )
+        if batch.offsets:
+            for rejected in self._feeds[tp].add(batch):
+                self._bury(rejected)
+
+    def _set_culprits_aside(self, consumer: Consumer, error: Exception) -> bool:
+        """Whether there are any among the records since the committed offsets, which are all that a router knows."""
+        log.error("routing failed; looking for the record at fault", exc_info=error)
+        records: list[Rejected] = []
+        for tp, committed in self._commits.items():
+            for batch in read_range(
+                self.config.kafka, tp, committed.offset if committed else None, consumer.positions[tp]
+            ):
+                pairs = zip(batch.offsets, batch.values, strict=True)
+                aside = self._set_aside.get(tp, ())
+                records += (Rejected(tp, at, value, "crashed", repr(error)) for at, value in pairs if at not in aside)
+        for record in (found := culprits(records, self._rehearse)):
+            self._set_aside.setdefault(record.topic_partition, set()).add(record.offset)
+            self._bury(record)
+        return bool(found)
+
+    def _rehearse(self, records: Sequence[Rejected]) -> None:
+        intake = Intake(self.config, self._feeds)
+        for tp, run in groupby(records, attrgetter("topic_partition")):
+            own = list(run)
+            intake.add(tp, [each.offset for each in own], [each.value for each in own])
+        for piece in StreamClock().batch(intake.flush()).split(self.partitions):
+            deque(piece.pack(MAX_RECORD), 0)
+
     def _await_input(self) -> None:
-        """A consumer whose only topics appear while it polls can spin and never rejoin, so it is replaced."""
         self.shared.stop.wait(IDLE_POLL)
         if self._cluster.partitions(self.config.kafka.metrics_topics):
             raise KafkaError("the input has new partitions")

@@ -4,7 +4,7 @@ import logging
 import math
 import secrets
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from monitor.daemon.delivery import Outbox
 from monitor.daemon.partition import PartitionState
 from monitor.daemon.stages.base import IDLE_POLL, Shared, Stage
 from monitor.daemon.wire import COMMAND
-from monitor.kafka import Cluster, CommittedOffset, Consumer, TopicPartition
+from monitor.kafka import Batch, Cluster, CommittedOffset, Consumer, TopicPartition
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,7 @@ class ScorerStage(Stage):
         self._signature = secrets.token_hex(8)
         self.states: dict[TopicPartition, PartitionState] = {}
         self._in_doubt: dict[TopicPartition, CommittedOffset] = {}
+        self._suspects: defaultdict[TopicPartition, list[tuple[int, int]]] = defaultdict(list)  # ranges of offsets
         self._committed_at = 0.0
         self._show_at = math.inf  # when the page next needs the hosts' states
 
@@ -60,7 +61,11 @@ class ScorerStage(Stage):
         if not consumer.settled:
             return
         for batch in batches:
-            self.states[batch.topic_partition].take(batch)
+            if not self._take(batch):
+                commits = {tp: state.committed for tp, state in self.states.items()}
+                del self.states[batch.topic_partition]
+                consumer.start(self._begin(commits))
+                return
             if sum(len(state.scores) for state in self.states.values()) > MOST_SCORES:
                 self._commit(consumer)
             self.beat = time.monotonic()
@@ -88,6 +93,20 @@ class ScorerStage(Stage):
         if self.problem and any(state.recovering for state in self.states.values()):
             return self.problem
         return None
+
+    def _take(self, batch: Batch) -> bool:
+        """False if scoring raised. The partition must then recover, and will take these records as suspect."""
+        tp, first, last = batch.topic_partition, batch.offsets[0], batch.offsets[-1]
+        suspect = any(first <= end and start <= last for start, end in self._suspects[tp])
+        try:
+            self.states[tp].take(batch, suspect)
+        except Exception:
+            if suspect:  # no host and no command is to blame
+                raise
+            log.exception("%s[%d]: scoring failed between offsets %d and %d; looking for the cause", *tp, first, last)
+            self._suspects[tp].append((first, last))
+            return False
+        return True
 
     def _begin(self, commits: dict[TopicPartition, CommittedOffset | None]) -> Mapping[TopicPartition, int | None]:
         for tp, state in self.states.items():

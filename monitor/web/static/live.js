@@ -86,6 +86,7 @@ async function keepFresh(refresh, frame) {
     patch(
       frame.notices,
       troubled.map(({ url, machine, problem }) => el("p", el("b", `Worker ${url} on ${machine}: `), problem)),
+      fleet.quarantined.length > 0 && el("p", el("b", "Not watched, since scoring them failed: "), fleet.quarantined.slice(0, 20).join(", "), fleet.quarantined.length > 20 && " and more"),
       failing.map(([name, { problem, pending }]) => el("p", el("b", `Receiver ${name}: `), `${problem}; ${plural(pending, "message")} waiting`)),
     );
     await refresh(fleet);
