@@ -11,7 +11,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 TOOLS := chromium:chromium prometheus:prometheus \
 	prometheus-alertmanager:prometheus-alertmanager systemd-analyze:systemd openssl:openssl
 
-.PHONY: demo test lint tools bench chaos reproduce
+.PHONY: demo test lint tools bench chaos fuzz reproduce
 
 demo: $(VENV)/installed
 	$(BIN)/outlierd demo
@@ -30,6 +30,9 @@ bench: $(VENV)/installed-dev tools
 
 chaos: $(VENV)/installed-dev tools
 	$(BIN)/python -m benchmarks.chaos
+
+fuzz: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks.fuzz
 
 reproduce: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.reproduce $(or $(DATA),$(error Give DATA=DIR, where DIR holds kdd/))
