@@ -40,7 +40,7 @@ def history(
     """Fetch past metrics from Prometheus, as native JSON lines for `replay`.
 
     By default, node_exporter's cpu, memory, traffic, load and disk. For a server that asks for a login, set
-    PROMETHEUS_TOKEN, or PROMETHEUS_USER and PROMETHEUS_PASSWORD.
+    PROMETHEUS_TOKEN, or PROMETHEUS_USER and PROMETHEUS_PASSWORD. PROMETHEUS_TENANT names a tenant of Mimir or Cortex.
     """
 
     settings, now, count = config.load(config_path), time.time(), 0
@@ -53,11 +53,14 @@ def history(
         raise click.UsageError("--match narrows only the default queries: put the matchers in each --query")
     own = _named(queries)
     token, user = os.environ.get("PROMETHEUS_TOKEN", "").strip(), os.environ.get("PROMETHEUS_USER")
+    headers = {"Authorization": f"Bearer {''.join(token.split())}"} if token else {}
+    if tenant := os.environ.get("PROMETHEUS_TENANT", "").strip():
+        headers["X-Scope-OrgID"] = tenant
     try:
         client = httpx.Client(
             base_url=url if "://" in url else f"http://{url}",
             timeout=httpx.Timeout(prometheus.TIMEOUT, connect=10),
-            headers={"Authorization": f"Bearer {''.join(token.split())}"} if token else None,
+            headers=headers,
             auth=(user, os.environ.get("PROMETHEUS_PASSWORD", "")) if user else None,
         )
     except httpx.InvalidURL as error:

@@ -46,6 +46,7 @@ class Mapping(Section):
 
     host: Words = Field([], description="The labels that may name the entity; the first one present counts.")
     host_suffix: str = Field("", description="An ending to take off the entity's name, such as a port or a domain.")
+    replica: Words = Field([], description="Labels that tell apart copies of one series, of which only one counts.")
     time: str | None = Field(None, description="Your own JSON layout: the dotted path of the timestamp.")
     tags: Words = Field([], description="JSON layouts: paths that tell apart several series of one name on a host.")
     rates: bool | None = Field(None, description="collectd: its `StoreRates`. Unset: told from each host's CPU values.")

@@ -1,16 +1,24 @@
 # How each agent's series become metrics. input.mappings is laid over this, in the same form.
 
-# What passes through these also passes through a real device, or never leaves the host.
+# Bytes are counted where they leave the host: on devices with the names that Linux gives to hardware. Bridges, bonds,
+# volumes and the like can have any name. Only a host with no such device counts all that are not known to be virtual.
 devices:
+  - &network_cards [
+      "eth[0-9]*", "en[0-9]*", "en[dops][0-9]*", "en[xX]*", "em[0-9]*", "p[0-9]*p[0-9]*", "wl*", "ww*", "ib[0-9ops]*",
+    ]
+  - &parts_of_cards ["*.*", "*:*"]  # VLANs and aliases
   - &virtual_interfaces [
-      lo, lo0, "Loopback*", all, "*.*", "bond*", "team*", "br*", "virbr*", "vmbr*", "vlan*", "docker*", "podman*",
-      "veth*", "vnet*", "tap*", "tun*", "wg*", "tailscale*", "ifb*", "dummy*", "cni*", "cali*", "cilium*", "lxc*",
-      "flannel*", "vxlan*", "kube-*", "eni*", "gke*", "azv*", "ovs-*",
+      lo, lo0, "Loopback*", all, "*.*", "bond*", "team*", "*br[0-9]*", "br*", "vlan*", "docker*", "podman*",
+      "veth*", "vEthernet*", "vnet*", "tap*", "tun*", "wg*", "tailscale*", "ifb*", "dummy*", "cni*", "cali*", "cilium*",
+      "lxc*", "flannel*", "vxlan*", "kube-*", "eni*", "gke*", "azv*", "ovs-*", "fwln*", "fwpr*",
     ]
+  - &drives ["[shv]d[a-z]", "[shv]d[a-z][a-z]", "xvd[a-z]", "xvd[a-z][a-z]", "nvme*n*", "mmcblk[0-9]", "rbd[0-9]*"]
   - &parts_of_disks [
-      "[shv]d*[0-9]", "xvd*[0-9]", "nvme*p[0-9]*", "nvme*c[0-9]*", "mmcblk*p[0-9]*",
-      "dm-*", "md*", "loop*", "ram*", "zram*",
+      "[shv]d*[0-9]", "xvd*[0-9]", "nvme*p[0-9]*", "nvme*c[0-9]*", "mmcblk*p[0-9]*", "rbd*p[0-9]*",
+      "dm-*", "md*", "loop*", "ram*", "zram*", "zd[0-9]*",
     ]
+  # With NVMe multipath, a kernel counts on the paths, and some count on the namespace as well.
+  - &nvme_paths ["nvme*c[0-9]*"]
 
 # Series are named measurement.field. Neither of Telegraf's formats says which fields are counters.
 telegraf:
@@ -19,19 +27,39 @@ telegraf:
     idle: {name: cpu.usage_idle, where: {cpu: cpu-total}}
     core_idle: {name: cpu.usage_idle, unless: {cpu: cpu-total}, combine: mean}
     available: {name: mem.available_percent}  # used_percent changed its meaning in 1.36
-    network: {name: [net.bytes_recv, net.bytes_sent], kind: counter, unless: {interface: *virtual_interfaces}}
+    network:
+      name: [net.bytes_recv, net.bytes_sent]
+      kind: counter
+      where: {interface: *network_cards}
+      unless: {interface: *parts_of_cards}
+    any_network:
+      name: [net.bytes_recv, net.bytes_sent]
+      kind: counter
+      unless: {interface: *virtual_interfaces}
     load1: {name: system.load1}
-    disks: {name: [diskio.read_bytes, diskio.write_bytes], kind: counter, unless: {name: *parts_of_disks}}
+    disks:
+      name: [diskio.read_bytes, diskio.write_bytes]
+      kind: counter
+      where: {name: *drives}
+      unless: {name: *parts_of_disks}
+    paths:
+      name: [diskio.read_bytes, diskio.write_bytes]
+      kind: counter
+      where: {name: *nvme_paths}
+    any_disks:
+      name: [diskio.read_bytes, diskio.write_bytes]
+      kind: counter
+      unless: {name: *parts_of_disks}
   metrics:
     cpu: [100 - idle, 100 - core_idle]
     memory: 100 - available
-    traffic: network
+    traffic: [network, any_network]
     load: load1
-    disk: disks
+    disk: ["max(disks, paths)", disks, any_disks]
 
-# The hostmetrics receiver. Its records say which sums are counters.
+# The host_metrics receiver. Its records say which sums are counters.
 otlp:
-  host: [host.name, k8s.node.name, host.id]
+  host: [k8s.node.name, host.name, host.id]  # in a pod, host.name is the pod's
   series:
     busy: {name: system.cpu.time, unless: {state: idle}}
     idle: {name: system.cpu.time, where: {state: idle}}
@@ -40,15 +68,30 @@ otlp:
     used: {name: system.memory.usage, where: {state: used}}
     unused: {name: system.memory.usage, where: {state: [free, buffered, cached]}}  # the slab states overlap these
     limit: {name: system.memory.limit}
-    network: {name: system.network.io, unless: {device: *virtual_interfaces}}
+    network:
+      name: system.network.io
+      where: {device: *network_cards}
+      unless: {device: *parts_of_cards}
+    any_network:
+      name: system.network.io
+      unless: {device: *virtual_interfaces}
     load1: {name: system.cpu.load_average.1m}
-    disks: {name: system.disk.io, unless: {device: *parts_of_disks}}
+    disks:
+      name: system.disk.io
+      where: {device: *drives}
+      unless: {device: *parts_of_disks}
+    paths:
+      name: system.disk.io
+      where: {device: *nvme_paths}
+    any_disks:
+      name: system.disk.io
+      unless: {device: *parts_of_disks}
   metrics:
     cpu: [busy / (busy + idle) * 100, 100 - 100 * idle_share]
     memory: [100 * used_share, 100 * used / limit, 100 * used / (used + unused)]
-    traffic: network
+    traffic: [network, any_network]
     load: load1
-    disk: disks
+    disk: ["max(disks, paths)", disks, any_disks]
 
 # Series and labels are named by their dotted paths in an event. `pct` values are fractions.
 metricbeat:
@@ -62,18 +105,32 @@ metricbeat:
     network:
       name: [system.network.in.bytes, system.network.out.bytes]
       kind: counter
+      where: {system.network.name: *network_cards}
+      unless: {system.network.name: *parts_of_cards}
+    any_network:
+      name: [system.network.in.bytes, system.network.out.bytes]
+      kind: counter
       unless: {system.network.name: *virtual_interfaces}
     load1: {name: system.load.1}
     disks:
+      name: [system.diskio.read.bytes, system.diskio.write.bytes]
+      kind: counter
+      where: {system.diskio.name: *drives}
+      unless: {system.diskio.name: *parts_of_disks}
+    paths:
+      name: [system.diskio.read.bytes, system.diskio.write.bytes]
+      kind: counter
+      where: {system.diskio.name: *nvme_paths}
+    any_disks:
       name: [system.diskio.read.bytes, system.diskio.write.bytes]
       kind: counter
       unless: {system.diskio.name: *parts_of_disks}
   metrics:
     cpu: [100 * busy, 100 * busy_cores / cores]
     memory: 100 * used
-    traffic: network
+    traffic: [network, any_network]
     load: load1
-    disk: disks
+    disk: ["max(disks, paths)", disks, any_disks]
 
 # Series are named plugin.type.dsname. Their labels are host, plugin_instance and type_instance.
 collectd:
@@ -89,22 +146,34 @@ collectd:
     held: {name: memory.memory, unless: {type_instance: [free, available]}}
     network:
       name: [interface.if_octets.rx, interface.if_octets.tx]
+      where: {plugin_instance: *network_cards}
+      unless: {plugin_instance: *parts_of_cards}
+    any_network:
+      name: [interface.if_octets.rx, interface.if_octets.tx]
       unless: {plugin_instance: *virtual_interfaces}
     load1: {name: load.load.shortterm}
     disks:
+      name: [disk.disk_octets.read, disk.disk_octets.write]
+      where: {plugin_instance: *drives}
+      unless: {plugin_instance: *parts_of_disks}
+    paths:
+      name: [disk.disk_octets.read, disk.disk_octets.write]
+      where: {plugin_instance: *nvme_paths}
+    any_disks:
       name: [disk.disk_octets.read, disk.disk_octets.write]
       unless: {plugin_instance: *parts_of_disks}
   metrics:
     cpu: [busy / (busy + idle) * 100, active]
     memory: [used_percent, 100 * used / (held + free)]
-    traffic: network
+    traffic: [network, any_network]
     load: load1
-    disk: disks
+    disk: ["max(disks, paths)", disks, any_disks]
 
 # node_exporter. Names that end in _total, _sum, _count or _bucket are counters.
 prometheus:
   host: instance
   host_suffix: ":9100"  # only the usual port, so that two targets on one machine stay apart
+  replica: [prometheus_replica, replica, __replica__]
   series:
     busy: {name: node_cpu_seconds_total, unless: {mode: idle}}
     idle: {name: node_cpu_seconds_total, where: {mode: idle}}
@@ -112,14 +181,25 @@ prometheus:
     total: {name: node_memory_MemTotal_bytes}
     network:
       name: [node_network_receive_bytes_total, node_network_transmit_bytes_total]
+      where: {device: *network_cards}
+      unless: {device: *parts_of_cards}
+    any_network:
+      name: [node_network_receive_bytes_total, node_network_transmit_bytes_total]
       unless: {device: *virtual_interfaces}
     load1: {name: node_load1}
     disks:
+      name: [node_disk_read_bytes_total, node_disk_written_bytes_total]
+      where: {device: *drives}
+      unless: {device: *parts_of_disks}
+    paths:
+      name: [node_disk_read_bytes_total, node_disk_written_bytes_total]
+      where: {device: *nvme_paths}
+    any_disks:
       name: [node_disk_read_bytes_total, node_disk_written_bytes_total]
       unless: {device: *parts_of_disks}
   metrics:
     cpu: busy / (busy + idle) * 100
     memory: 100 - 100 * available / total
-    traffic: network
+    traffic: [network, any_network]
     load: load1
-    disk: disks
+    disk: ["max(disks, paths)", disks, any_disks]

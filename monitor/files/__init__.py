@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from monitor.config import Config
 from monitor.errors import UserError
-from monitor.files import order
+from monitor.files import order, query_result
 from monitor.files.header import NoTimeColumn
+from monitor.files.pivot import pivot
 from monitor.files.records import RecordFile, holds_records
 from monitor.files.sheet import Sheet
 from monitor.files.source import Source, Tally
@@ -79,6 +80,11 @@ def _in_order(
     if not head or head.text.isspace():
         log.warning("%s is empty", source.name)
         return
+    if query_result.holds_query_result(head):
+        yield from pivot(
+            keyed.samples for keyed in sorter.sort(query_result.series(source, source.blocks(tally), config, tally))
+        )
+        return
     file = RecordFile(source, config) if holds_records(head) else CsvFile(source, config, classes)
 
     def counted() -> Iterator[Samples]:
@@ -86,7 +92,9 @@ def _in_order(
             tally.samples_read += len(batch)
             yield batch
 
-    if not file.may_be_export:
+    if isinstance(file, CsvFile) and file.long:
+        yield from pivot(keyed.samples for keyed in sorter.sort(counted()))
+    elif not file.may_be_export:
         yield from counted()
     elif order.OrderProbe().finds_export(file.samples(source.preview(), Tally(quiet=True), outline=True)):
         yield from (keyed.samples for keyed in sorter.sort(counted()))

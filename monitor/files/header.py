@@ -16,6 +16,9 @@ TIME_NAMES = ("timestamp", "datetime", "time", "date", "ts", "epoch", "unixtime"
 HOST_NAMES = ("host", "hostname", "instance", "instanceid", "server", "servername", "node", "machine", "vm")
 _SEPARATORS = "\t;|,"  # the comma loses a tie, since it also stands inside numbers
 _PLAINLY_NUMERIC = re.compile(r"#|-?[0-9]+\.?[0-9]*$")  # or a spreadsheet's error, such as #DIV/0!
+_NO_YEAR = re.compile(r"(\d\d?|[A-Za-z]{3})[-/. ](\d\d?|[A-Za-z]{3})\.? +\d\d?:[\d:.]+")
+_PERFMON = re.compile(r"\(PDH-[CT]SV [\d.]+\).*\((-?\d+)\)")  # the time column, with its minutes behind UTC
+_COUNTER_PATH = re.compile(r"\\\\([^\\]+)\\(.+)")  # \\host\object\counter
 _TITLE_ROWS = 50
 _TYPICAL_ROWS = 200
 
@@ -55,6 +58,8 @@ class Header:
     separator: str
     names: list[str]
     rows: list[list[str]]  # typical ones
+    only_host: str | None = None  # if the header itself names the one host
+    behind_utc: float | None = None  # seconds, if the header gives the time zone
 
     @classmethod
     def find(cls, name: str, block: Block) -> Header:
@@ -65,7 +70,15 @@ class Header:
             widths = Counter(len(split(line, separator)) for _, line in top)
             return max((count for width, count in widths.items() if width > 1), default=0)
 
-        separator = max(_SEPARATORS, key=agreement) if any(map(agreement, _SEPARATORS)) else ","
+        def fit(separator: str) -> tuple[int, bool]:
+            """Of a semicolon and the tab after it, the tab is only padding."""
+            return agreement(separator), not any(
+                mark + separator in line for _, line in top[-1:] for mark in ";|" if mark != separator
+            )
+
+        if any(line.startswith("AAA,") for _, line in top[:1]):
+            raise UserError(f"{name} is a recording of nmon: export one of its sections as CSV")
+        separator = max(_SEPARATORS, key=fit) if any(map(agreement, _SEPARATORS)) else ","
         rows = [split(line, separator) for _, line in top]
 
         def likeness(index: int) -> tuple[bool, bool, int]:
@@ -73,7 +86,8 @@ class Header:
             times = [at for at, cell in enumerate(row) if bare(cell) in TIME_NAMES and len(row) > 1]
             over_values = not below or (len(below[0]) >= len(row) - 1 and any(map(_is_value, below[0])))
             return (
-                any(_is_value(each[at]) for at in times for each in below if at < len(each)),
+                not any(map(is_date, row))  # a title may say "Date:", and then give it
+                and any(_is_value(each[at]) for at in times for each in below if at < len(each)),
                 over_values and not any(map(_is_value, row)) and (index == 0 or bool(below)),
                 sum(map(bool, row)),
             )
@@ -87,7 +101,20 @@ class Header:
         body = lines[line:]
         typical = body[:_TYPICAL_ROWS] + body[_TYPICAL_ROWS :: len(body) // _TYPICAL_ROWS + 1]
         padded = [split(each, separator) + [""] * len(names) for each in typical]
-        return cls(f"{name}, line {line}", line, separator, names, [row[: len(names)] for row in padded])
+        header = cls(f"{name}, line {line}", line, separator, names, [row[: len(names)] for row in padded])
+        header._read_notes(rows[:best])
+        return header
+
+    def _read_notes(self, titles: list[list[str]]) -> None:
+        """What an export says about itself, in its title rows and its columns' names."""
+        said = (row[1] for row in titles if len(row) > 1 and bare(row[0]) in HOST_NAMES)
+        self.only_host = next(filter(None, said), None)
+        if perfmon := _PERFMON.fullmatch(self.names[0]):
+            self.behind_utc = 60.0 * int(perfmon[1])
+        paths = {at: path for at, name in enumerate(self.names) if (path := _COUNTER_PATH.fullmatch(name))}
+        if len({path[1] for path in paths.values()}) == 1:
+            for at, path in paths.items():
+                self.only_host, self.names[at] = path.groups()
 
     def cells(self, column: int) -> list[str]:
         """Typical cells that are not empty."""
@@ -130,6 +157,11 @@ class Header:
             raise NoTimeColumn(
                 f"{self.where}: none of the columns {self.listed()} is the time: "
                 "name it timestamp, or set files.time_column"
+            )
+        if not self.mostly(found[0], _is_value) and self.mostly(found[0], _NO_YEAR.fullmatch):
+            raise UserError(
+                f"{self.where}: times such as {self.cells(found[0])[0]!r} have no year: "
+                "export full dates or Unix time, as `dstat --epoch` does"
             )
         if found[0] in self.texts and not self.mostly(found[0], dates.CLOCK.search):
             return found[:1] + [at for at in columns if self.mostly(at, dates.CLOCK.fullmatch)][:1]

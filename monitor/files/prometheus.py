@@ -26,7 +26,7 @@ _COUNTERS = ("_total", "_sum", "_count", "_bucket")
 log = logging.getLogger(__name__)
 
 
-def promql(series: Series, match: str, host: Sequence[str], labels: Sequence[str]) -> str:
+def promql(series: Series, match: str, host: Sequence[str], labels: Sequence[str], replica: Sequence[str] = ()) -> str:
     """A mapping's series for each host, as the daemon would make it from the same data on Kafka."""
     matchers = [
         f"{label}{operator}{json.dumps('|'.join(map(_regex, patterns)))}"
@@ -41,6 +41,8 @@ def promql(series: Series, match: str, host: Sequence[str], labels: Sequence[str
             part = f"irate({part}[5m]) and {part}"
         parts.append(f'label_replace({part}, "__part", "{number}", "", "")')
     query = " or ".join(parts)
+    if replica:
+        query = f"max without ({','.join(replica)}) ({query})"
     for label in reversed(host):
         query = f'label_replace({query}, "{_HOST}", "$1", {json.dumps(label)}, "(.+)")'
     return (
@@ -69,6 +71,7 @@ class _Reply(msgspec.Struct):
     data: _Data | None = None
     error: str = ""
     warnings: list[str] = []
+    partial: bool = msgspec.field(default=False, name="isPartial")  # VictoriaMetrics, with storage nodes away
 
 
 class _TooMuch(UserError):
@@ -95,7 +98,9 @@ class HistoryQuery:
         texts = {name: [repr(name)] for name in own} or mapping.metrics
         metrics = {name: list(map(Formula, each)) for name, each in texts.items() if each}
         used = (name for formulas in metrics.values() for formula in formulas for name in formula.names)
-        queries = own or {name: promql(mapping.series[name], match, host, settings.labels) for name in used}
+        queries = own or {
+            name: promql(mapping.series[name], match, host, settings.labels, mapping.replica) for name in used
+        }
         return cls(client, queries, metrics, host, mapping.host_suffix, settings.labels, step)
 
     def pages(self, start: float, end: float) -> Iterator[tuple[Samples, float]]:
@@ -119,6 +124,10 @@ class HistoryQuery:
             raise UserError(
                 f"Prometheus has no data in that time for any query, such as {self.queries[min(unanswered)]}"
             )
+        answered = self.queries.keys() - unanswered
+        for formulas in self.metrics.values():  # a metric's other formulas are only alternatives
+            if any(answered.issuperset(each.names) for each in formulas):
+                unanswered -= {name for each in formulas for name in each.names}
         for name in sorted(unanswered):
             log.warning("Prometheus has no data in that time for %s: %s", name, self.queries[name])
 
@@ -134,8 +143,14 @@ class HistoryQuery:
             status = f"{response.status_code} {response.reason_phrase}"
             raise UserError(f"{server} answered {status}, which is not a reply of Prometheus's query API") from error
         if reply.status != "success" or not reply.data:
-            kind = _TooMuch if re.search("too many samples|timed out", reply.error) else UserError
+            kind = (
+                _TooMuch
+                if re.search("too many (samples|points)|timed out|maxSamplesPer|maxPointsPer", reply.error)
+                else UserError
+            )
             raise kind(f"Prometheus refused the query for {name}: {reply.error}")
+        if reply.partial:
+            raise UserError(f"{server} gave only part of the data for {name}: try again when all its storage is up")
         for warning in reply.warnings:
             log.warning("Prometheus warns of %s: %s", name, warning)
         return reply.data.result

@@ -83,11 +83,12 @@ class RecordFile:
             places: defaultdict[TopicPartition, deque[tuple[int, int]]] = defaultdict(deque)
             for block in blocks:
                 for batch in self._entries(block, tally):
-                    places[batch.topic_partition].append((spool.tell(), spool.write(msgspec.msgpack.encode(batch))))
+                    places[batch.topic_partition].append((spool.tell(), spool.write(msgspec.msgpack.encode(batch[:4]))))
 
             def fetch(place: tuple[int, int]) -> Batch:
                 spool.seek(place[0])
-                return msgspec.msgpack.decode(spool.read(place[1]), type=Batch)
+                tp, *columns = msgspec.msgpack.decode(spool.read(place[1]))
+                return Batch(tuple(tp), *columns)
 
             yield {tp: map(fetch, places[tp]) for tp in sorted(places)}
 

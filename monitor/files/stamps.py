@@ -31,7 +31,9 @@ class Stamps:
     def __init__(self, sheet: Sheet, columns: list[int], order: dates.Order | None, zone: str) -> None:
         self._columns, self._order = columns, order
         header, column = sheet.header, columns[0]
-        self._clock = dates.LocalClock("UTC" if "utc" in header.names[column].lower() else zone)
+        fixed = "utc" in header.names[column].lower() or header.behind_utc is not None
+        self._behind_utc = header.behind_utc or 0.0
+        self._clock = dates.LocalClock("UTC" if fixed else zone)
         self._dated = header.mostly(column, is_date)
         days = [day for cell in header.cells(column) for day in numbers.readings(cell).values()]
         self._serial = any(day % 1 for day in days) and _SERIAL_2000 < np.median(days) < _SERIAL_2100
@@ -53,7 +55,7 @@ class Stamps:
             time, local = self._all(words) or np.array(list(map(self._one, words.texts()))).reshape(-1, 2).T
         time, rows = time[index], np.flatnonzero(local[index] * np.isfinite(time[index]))
         if len(rows):
-            time[rows] = self._clock.absolute(time[rows], hosts[rows])
+            time[rows] = self._clock.absolute(time[rows], hosts[rows]) + self._behind_utc
         return np.where((time >= 0) & (time < MAX_TIME), time, np.nan)
 
     def _all(self, words: Words) -> tuple[Floats, Floats] | None:

@@ -18,6 +18,11 @@ from monitor.files.stamps import Stamps, time_columns
 from monitor.samples import MAX_METRICS, MAX_NAME_LENGTH, Layout, Rows, Samples
 
 _USUAL = ("cpu", "memory", "traffic", "load", "disk")
+_VALUE_NAMES = ("value", "val", "metricvalue")
+_METRIC_NAMES = ("metric", "metricname", "name", "series", "field", "item", "key", "counter", "variable")
+_CORE_NAMES = ("cpu", "core", "cpuid", "coreid", "processor")
+_CORE = re.compile(r"-?\d{1,3}|all")
+_NOTES = ("interval", "unit", "units")  # about the rows, and no metrics
 _NORMAL = ("false", "no", "n", "f", "normal", "ok", "healthy", "good", "benign")
 _ANOMALOUS = ("true", "yes", "y", "t")
 
@@ -39,12 +44,19 @@ class CsvFile:
             at: tag for tag in config.input.labels for at, name in free.items() if name.lower() == tag.lower()
         }
         rest = [at for at in free if at not in (*self._truth, *self._tags)]
+        rest = [at for at in rest if at not in header.named(_NOTES)]
+        self._keys: list[int] = []
+        self._keys += self._key_columns(rest)
+        if self._host is None and [bare(free[at]) for at in self._keys] == ["series"]:  # Grafana's series as rows
+            self._host = self._keys.pop()
+        rest = [at for at in rest if at not in (self._host, *self._keys)]
+        self.long = bool(self._keys)  # whether a sample takes several rows
         self._numeric = [at for at in rest if at not in header.texts]
-        known = {name.lower(): name for name in (*_USUAL, *config.detection.metrics)}
+        self._known = known = {name.lower(): name for name in (*_USUAL, *config.detection.metrics)}
         shouted = "".join(header.names).isupper()
         self._metrics = tuple(_metric_name(free[at], known, shouted) for at in self._numeric)
         self._check_names()
-        self._check_rows_differ([at for at in free if at in header.texts and at not in self._truth])
+        self._check_rows_differ([at for at in free if at in header.texts and at not in (*self._truth, *self._keys)])
         sheet.settle_decimal(self._numeric)
         for at in sorted({*rest} & {*header.texts}):
             log.info(
@@ -54,7 +66,7 @@ class CsvFile:
     def samples(self, blocks: Iterable[Block], tally: Tally, outline: bool = False) -> Iterator[Samples]:
         """An outline has only hosts and times, which is quicker."""
         stamps = Stamps(self._sheet, self._time, self._order, self._zone)
-        whose = [at for at in (self._host, *self._tags) if at is not None]
+        whose = [at for at in (self._host, *self._tags, *self._keys) if at is not None]
         texts = list(dict.fromkeys([*self._time, *whose, *self._truth]))
         for block in blocks:
             cells = self._sheet.read(block, texts, [] if outline else self._numeric, tally)
@@ -88,14 +100,48 @@ class CsvFile:
             else:
                 _, first, layout = np.unique(layout * len(words.distinct) + words.codes, True, True)
         texts = {at: np.array(cells.words[at].texts(), object)[cells.words[at].codes[first]] for at in whose}
-        hosts = [self._sheet.source.host] * len(first) if self._host is None else texts[self._host]
+        hosts = (
+            [self._sheet.header.only_host or self._sheet.source.host] * len(first)
+            if self._host is None
+            else texts[self._host]
+        )
         tags = sorted((tag, texts[at]) for at, tag in self._tags.items())
         return [
             Layout(
-                host, self._metrics, tuple((tag, each[index][:MAX_NAME_LENGTH]) for tag, each in tags if each[index])
+                host,
+                self._names([texts[at][index] for at in self._keys]),
+                tuple((tag, each[index][:MAX_NAME_LENGTH]) for tag, each in tags if each[index]),
             )
             for index, host in enumerate(hosts)
         ], layout
+
+    def _key_columns(self, columns: list[int]) -> list[int]:
+        """The columns that say what a row's numbers measure: the words beside a lone `value`, or a core's number."""
+        header = self._sheet.header
+        numeric = [at for at in columns if at not in header.texts]
+        if len(numeric) == 1 and numeric[0] in header.named(_VALUE_NAMES):
+            named = header.named(_METRIC_NAMES)  # the first rows may all be of one series
+            return [at for at in columns if at in header.texts and (at in named or len(set(header.cells(at))) > 1)]
+        cores = [at for at in header.named(_CORE_NAMES) if at in columns and len(numeric) > 1]
+        return [at for at in cores if header.mostly(at, _CORE.fullmatch) and self._tells_apart(at)][:1]
+
+    def _names(self, keys: list[str]) -> tuple[str, ...]:
+        """The metrics of a row with these cells in its key columns."""
+        if not keys:
+            return self._metrics
+        if len(self._metrics) == 1 and bare(self._metrics[0]) in _VALUE_NAMES:
+            return (_metric_name(" ".join(filter(None, keys)), self._known, False)[:MAX_NAME_LENGTH] or "value",)
+        core = f"{self._sheet.header.names[self._keys[0]]} {keys[0]}"
+        return tuple(f"{core} {name}"[:MAX_NAME_LENGTH] for name in self._metrics)
+
+    def _tells_apart(self, column: int) -> bool:
+        """Whether rows that share a host and a time differ in this column."""
+        key = [at for at in (*self._time, self._host, *self._keys) if at is not None]
+
+        def distinct(columns: list[int]) -> int:
+            return len({tuple(row[at] for at in columns) for row in self._sheet.header.rows[:200]})
+
+        return distinct([*key, column]) > 1.4 * distinct(key) + 1
 
     def _check_names(self) -> None:
         header = self._sheet.header
@@ -112,16 +158,12 @@ class CsvFile:
 
     def _check_rows_differ(self, texts: list[int]) -> None:
         """Rows that share a host and a time would be dropped as repeats, although a column tells them apart."""
-        header, key = self._sheet.header, [at for at in (*self._time, self._host) if at is not None]
-
-        def distinct(columns: list[int]) -> int:
-            return len({tuple(row[at] for at in columns) for row in header.rows[:200]})
-
+        header = self._sheet.header
         for at in texts:
-            if distinct([*key, at]) > 1.4 * distinct(key) + 1:
+            if self._tells_apart(at):
                 raise UserError(
                     f"{header.where}: rows with the same time differ in the column {header.names[at]!r}. If it names "
-                    "what to watch, set files.host_column to it; if it names the metric, give each metric a column"
+                    "what to watch, set files.host_column to it; if the metric, keep one column of numbers, named value"
                 )
 
     def _check_one_header(self, block: Block) -> None:

@@ -38,7 +38,8 @@ class Arrivals:
         for tick in np.flatnonzero(ticks["flags"] & SET_BACK).tolist():
             first = max(min(before.searchsorted(before[tick] - LOOKAHEAD), tick - 2), 0)
             misled = first + np.flatnonzero(np.cumsum(ticks["flags"][first:tick] & GAP))
-            reach[misled] = np.minimum(reach[misled], reach[tick])
+            if len(misled):  # those rows arrived where the clock stood before it leapt
+                reach[misled] = min(reach[misled[0] - 1] if misled[0] else self._settled, reach[tick])
         count = len(time)
         if not everything and count < MAX_WAITING:
             count = int(before[before < min(count - LOOKAHEAD, before.max(initial=0))].max(initial=0))

@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.engine import counters
 from monitor.intake import ticks
-from monitor.intake.mapping import SERIES_BITS, Plan
+from monitor.intake.mapping import REPLICA_BITS, SERIES_BITS, Plan
 from monitor.intake.merge import Mask
 from monitor.intake.rows import COUNTER, DELTA, RATE_OR_COUNTER, Memo, Names, Table, join, table
 from monitor.samples import Floats, Rows
@@ -64,7 +64,8 @@ class Assembler:
         value = self._rates(points, host, series, column, before, step)
         used = np.bincount(column) > 0
         compact, combine = (np.cumsum(used) - 1)[column], self._combine[np.flatnonzero(used)]
-        filled = ticks.fill(firsts, host, compact, time, step, value, after, combine, starts, time[beats])
+        original = rank >> REPLICA_BITS
+        filled = ticks.fill(firsts, original, host, compact, time, step, value, after, combine, starts, time[beats])
         samples = self._samples(points[beats], dict(zip(np.flatnonzero(used).tolist(), filled, strict=True)))
 
         closed = was_closed | closing

@@ -17,8 +17,9 @@ from monitor.intake import times
 from monitor.intake.rows import COUNTER, DELTA, GAUGE, RATE_OR_COUNTER, SAMPLE, Names, Table, digest, table
 from monitor.samples import Layout
 
-# A point's rank is its column, then a digest of its series' name and labels. The lowest rank sets a host's beat.
-SERIES_BITS = 40
+# A point's rank is its column, then digests of its series and of its replica. The lowest rank sets a host's beat.
+REPLICA_BITS = 12
+SERIES_BITS = 40 + REPLICA_BITS
 
 Heads = tuple[bytes, ...]
 
@@ -71,6 +72,10 @@ class Agent:
         keep = np.isfinite(rows["values"][:, 0]) | (rows["rank"] < SAMPLE)
         return rows if keep.all() else rows[keep]
 
+    def has_kind(self, name: str) -> bool:
+        """Whether the mapping overrules what records say of this series."""
+        return any(self._plan.columns[each].kind for each in self.wanted[name])
+
     def heads(self, name: str, labels: dict[str, str], kind: int = GAUGE) -> Heads:
         """One for each column that this series counts towards. `kind` is what the record says it is."""
         columns = [each for each in self.wanted.get(name, ()) if _matches(self._plan.columns[each], labels)]
@@ -81,7 +86,9 @@ class Agent:
         layout = Layout(host.removesuffix(self.mapping.host_suffix), (), carried)
         if kind == RATE_OR_COUNTER and self.mapping.rates is not None:
             kind = GAUGE if self.mapping.rates else COUNTER
-        series = digest((name, sorted(labels.items())), SERIES_BITS)
+        own = sorted(pair for pair in labels.items() if pair[0] not in self.mapping.replica)
+        replica = digest([labels.get(each) for each in self.mapping.replica], REPLICA_BITS)
+        series = digest((name, own), SERIES_BITS - REPLICA_BITS) << REPLICA_BITS | replica
         return tuple(
             self.names.head(layout, each << SERIES_BITS | series, _KINDS.get(self._plan.columns[each].kind or "", kind))
             for each in columns

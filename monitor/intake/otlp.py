@@ -10,6 +10,14 @@ from monitor.intake.mapping import Agent, Heads
 from monitor.intake.rows import COUNTER, DELTA, GAUGE, Memo
 
 _DELTA_TEMPORALITY = (1, "AGGREGATION_TEMPORALITY_DELTA")
+# The semantic conventions' names for attributes, and the Collector's, which the shipped mapping uses
+_ALIASES = {
+    "cpu.mode": "state",
+    "system.cpu.state": "state",
+    "system.memory.state": "state",
+    "network.interface.name": "device",
+    "system.device": "device",
+}
 NO_VALUE = 1  # a data point's flag
 
 
@@ -24,7 +32,21 @@ class Otlp(Agent):
     def _series_of(self, key: tuple[bytes, str, int]) -> Memo[Any, Heads]:
         resource, name, kind = key
         shared = self.resource_labels(resource)
-        return Memo(lambda own: self.heads(name, shared | self.point_labels(own), kind), self.names, lasting=False)
+
+        def heads(attributes: Any) -> Heads:
+            own = self.point_labels(attributes)
+            aliased = {_ALIASES[key]: value for key, value in own.items() if key in _ALIASES}
+            return self.heads(name, shared | aliased | own, kind)
+
+        return Memo(heads, self.names, lasting=False)
+
+    def delta(
+        self, resource: bytes, name: str, attributes: Any, start: int, time: int, value: Any
+    ) -> tuple[Heads, Any]:
+        """A delta that says when it began is a rate at once, so that a lost export does not halve it."""
+        if 0 < start < time and value is not None and not self.has_kind(name):
+            return self.known[resource, name, GAUGE][attributes], float(value) * 1e9 / (time - start)
+        return self.known[resource, name, DELTA][attributes], value
 
     def resource_labels(self, resource: bytes) -> dict[str, str]:
         raise NotImplementedError
@@ -47,6 +69,7 @@ class _Resource(_Json):
 
 
 class _Point(_Resource):
+    start_time_unix_nano: int | str | None = None
     time_unix_nano: int | str | None = None
     as_double: float | str | None = None
     as_int: int | str | None = None
@@ -100,12 +123,19 @@ class OtlpJson(Otlp):
             for resource, metric in self._metrics(record):
                 if metric.name in self.wanted and (body := metric.sum or metric.gauge):
                     data = _data(body)
-                    known = self.known[resource, metric.name, kind_of(data.aggregation_temporality, data.is_monotonic)]
+                    kind = kind_of(data.aggregation_temporality, data.is_monotonic)
+                    known = self.known[resource, metric.name, kind]
                     for point in data.data_points:
-                        if not point.flags & NO_VALUE:
-                            value = point.as_int if point.as_double is None else point.as_double
-                            for head in known[bytes(point.attributes)]:
-                                flat += place, head, int(point.time_unix_nano or 0) or None, value
+                        if point.flags & NO_VALUE:
+                            continue
+                        value = point.as_int if point.as_double is None else point.as_double
+                        own, time = bytes(point.attributes), int(point.time_unix_nano or 0)
+                        heads = known[own]
+                        if kind == DELTA:
+                            start = int(point.start_time_unix_nano or 0)
+                            heads, value = self.delta(resource, metric.name, own, start, time, value)
+                        for head in heads:
+                            flat += place, head, time or None, value
         return flat
 
     def describe(self, record: bytes) -> list[str]:

@@ -11,7 +11,7 @@ lazy from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from monitor.intake.documents import text
 from monitor.intake.otlp import NO_VALUE, Otlp, kind_of
-from monitor.intake.rows import Memo
+from monitor.intake.rows import DELTA, Memo
 
 
 class OtlpProtobuf(Otlp):
@@ -21,19 +21,21 @@ class OtlpProtobuf(Otlp):
         self._tables: Memo[Any, list[tuple[int, bytes]] | None] = Memo(self._look_up, self.names)
 
     def resource_labels(self, resource: bytes) -> dict[str, str]:
-
         return dict(map(_label, Resource.FromString(resource).attributes))
 
     def point_labels(self, attributes: Sequence[bytes]) -> dict[str, str]:
-
         return dict(map(_label, map(KeyValue.FromString, attributes)))
 
     def _look_up(self, key: Any) -> list[tuple[int, bytes]] | None:
-        """Each point's heads, from all the points' attributes in a row. None unless all have the same keys."""
+        """Each point's heads, from all the points' attributes in a row. None for deltas, or if keys differ."""
         resource, name, temporality, monotonic, count, *attributes = key
         size, left = divmod(len(attributes), count)
         points = [tuple(attributes[at * size : (at + 1) * size]) for at in range(count)]
-        if left or len({tuple(self.point_labels(each)) for each in points}) > 1:
+        if (
+            left
+            or kind_of(temporality, monotonic) == DELTA
+            or len({tuple(self.point_labels(each)) for each in points}) > 1
+        ):
             return None
         known = self.known[resource, name, kind_of(temporality, monotonic)]
         return [(at, head) for at, each in enumerate(points) for head in known[each]]
@@ -65,11 +67,15 @@ class OtlpProtobuf(Otlp):
 
     def _one_by_one(self, place: int, resource: bytes, name: str, body: bytes) -> Iterator[Any]:
         data = self._sum(body)
-        known = self.known[resource, name, kind_of(data.aggregation_temporality, data.is_monotonic)]
+        kind = kind_of(data.aggregation_temporality, data.is_monotonic)
         for point in data.data_points:
             if (field := point.WhichOneof("value")) and not point.flags & NO_VALUE:
-                for head in known[tuple(each.SerializeToString() for each in point.attributes)]:
-                    yield from (place, head, point.time_unix_nano or None, getattr(point, field))
+                own, time = tuple(each.SerializeToString() for each in point.attributes), point.time_unix_nano
+                heads, value = self.known[resource, name, kind][own], getattr(point, field)
+                if kind == DELTA:
+                    heads, value = self.delta(resource, name, own, point.start_time_unix_nano, time, value)
+                for head in heads:
+                    yield from (place, head, time or None, value)
 
     def describe(self, record: bytes) -> list[str]:
         return [metric.name for each in self._resources(record) for metric in each.scope_metrics.metrics]

@@ -86,6 +86,7 @@ def beats(host: Rows, rank: Rows, time: Floats, step: Floats, before: Rows) -> N
 @kernel(allocates=True)
 def fill(
     firsts: Rows,
+    original: Rows,
     host: Rows,
     column: Rows,
     time: Floats,
@@ -98,9 +99,11 @@ def fill(
 ) -> Floats:
     """A table of columns by samples, from each series' latest point, unless that is stale.
 
-    Host h's samples are at moments[starts[h] : starts[h + 1]]. Series are added in the order of `firsts`.
+    Host h's samples are at moments[starts[h] : starts[h + 1]]. Series are added in the order of `firsts`, in
+    which replicas of one `original` are neighbours; only the first with a fresh point counts.
     """
     table, count = np.full((len(combine), len(moments)), np.nan), np.zeros((len(combine), len(moments)), np.int32)
+    added = np.full(len(moments), -1)
     for point in firsts:
         at, sample, end = column[point], starts[host[point]], starts[host[point] + 1]
         sample += np.searchsorted(moments[sample:end], time[point] - _spread(step[point]))
@@ -109,7 +112,8 @@ def fill(
             if following >= 0 and moments[sample] >= time[following] - _spread(step[following]):
                 point = following
                 continue
-            if moments[sample] <= time[point] + _reach(step[point]):
+            if moments[sample] <= time[point] + _reach(step[point]) and added[sample] != original[point]:
+                added[sample] = original[point]
                 total, seen = table[at, sample], count[at, sample]
                 if seen == 0:
                     total = value[point]
@@ -120,7 +124,7 @@ def fill(
                 else:
                     total = np.maximum(total, value[point]) if combine[at] == MAX else np.minimum(total, value[point])
                 table[at, sample], count[at, sample] = total, seen + 1
-            elif following < 0:
+            elif following < 0 and added[sample] != original[point]:
                 break
             sample += 1
     return table

@@ -1,12 +1,15 @@
 """Against a real Prometheus, which is given three hours of made-up node_exporter scrapes."""
 
+import functools
 import json
 import subprocess
 
 import httpx
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from monitor.cli.history import history as history_command
 from tests.files.reading import T, rows, write
 from tests.support import Process, free_port, need, outlierd
 
@@ -113,3 +116,20 @@ def test_a_failure_names_its_cause_and_no_password(prometheus, path, query, mess
     assert done.returncode
     assert message in done.stderr
     assert "hunter2" not in done.stderr
+
+
+@pytest.mark.parametrize("partial", [False, True])
+def test_a_server_like_victoriametrics_gets_its_tenant_and_pages_that_it_allows(partial, monkeypatch):
+    def answer(request):
+        assert request.headers["X-Scope-OrgID"] == "shop"
+        form = httpx.QueryParams(request.content.decode())
+        times = range(int(float(form["start"])), int(float(form["end"])) + 1, 60)
+        if len(times) > 20:
+            return httpx.Response(422, json={"status": "error", "error": "more than -search.maxSamplesPerQuery=20"})
+        result = [{"metric": {"instance": "a"}, "values": [[time, "1"] for time in times]}]
+        return httpx.Response(200, json={"status": "success", "isPartial": partial, "data": {"result": result}})
+
+    monkeypatch.setattr(httpx, "Client", functools.partial(httpx.Client, transport=httpx.MockTransport(answer)))
+    arguments = ["http://127.0.0.1", "--since", "1h", "--query", "up=up"]
+    done = CliRunner().invoke(history_command, arguments, env={"PROMETHEUS_TENANT": "shop"})
+    assert "only part" in str(done.exception) if partial else done.stdout.count("\n") == 61
