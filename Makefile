@@ -11,7 +11,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 TOOLS := chromium:chromium prometheus:prometheus \
 	prometheus-alertmanager:prometheus-alertmanager systemd-analyze:systemd openssl:openssl
 
-.PHONY: demo test lint tools bench chaos fuzz reproduce
+.PHONY: demo test lint tools bench chaos fuzz reproduce defaults
 
 demo: $(VENV)/installed
 	$(BIN)/outlierd demo
@@ -33,6 +33,9 @@ chaos: $(VENV)/installed-dev tools
 
 fuzz: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.fuzz
+
+defaults: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks.defaults $(or $(DATA),$(error Give DATA=DIR, where DIR holds the sets of docs/quality.md))
 
 reproduce: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.reproduce $(or $(DATA),$(error Give DATA=DIR, where DIR holds kdd/))

@@ -112,6 +112,22 @@ detection:
     lof: 3.0
     # With the `textbook` preset, the mean squared error that is anomalous.
     error: 0.25
+  # Of each detector in the score. `outlierd tune` fits them.
+  weights:
+    # The distance from the expected values.
+    jump: 0.5
+    # Metrics that move unlike they do together.
+    correlation: 0.68
+    # Values beyond all of the last ten days.
+    record: 0.12
+    # A lasting distance from the expected values.
+    drift: 0.27
+    # Steps that stay larger than usual.
+    unrest: 1.1
+    # The local outlier factor. With 0, a changed rhythm goes unseen.
+    lof: 0.67
+    # The reconstruction error. With 0, a broken relation goes unseen.
+    autoencoder: 0.68
   # A host is silent after this long, or five intervals if longer.
   silent_after: 3m
   # How long a silence lasts before it ends as `retired`.

@@ -1,60 +1,55 @@
-"""What each part of the default detector adds, on SMD, ASD and Bitbrains' virtual machines.
+"""What each detector adds or, with --parameters, what each constant does at a lower and a higher value.
 
-DIR/smd, DIR/asd and DIR/bitbrains hold HOST.csv.gz. Without a part every score is lower, so the others' weights are
-raised by its share of the score.
+DIR is as for benchmarks.quality. Each row is a replay of every set, with the other weights as they are.
 """
 
-import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
+from benchmarks import quality
+from benchmarks.defaults import configured
 from benchmarks.measure import table
-from monitor import files
 from monitor.config import Config
-from monitor.engine.model import tuning
-from monitor.engine.model.state import DETECTORS
-from monitor.engine.pipeline import Engine
-from monitor.learn.evaluation import Evaluation
-from monitor.samples import Floats, Samples
+from monitor.config.detection import Weights
+from monitor.demo import labelled
+from monitor.engine.checks.surprise.score import DETECTORS
+from monitor.engine.model.state import PARAMETERS
 
-DEFAULT = tuning.TUNING
-
-
-def replay(samples: Samples, constants: tuning.Tuning) -> tuple[dict[str, float], Floats]:
-    """The measures, and each part's share of the scores that paged."""
-    tuning.TUNING, evaluation = constants, Evaluation()
-    result = Engine(Config()).push(samples)
-    evaluation.add(samples, result)
-    opened = [event.time.timestamp() for event in result.events if event.event == "opened"]
-    parts = np.concatenate(
-        [trace.detector_scores[(trace.score > 1) & np.isin(trace.time, opened)] for trace in result.traces]
-    )
-    return evaluation.measures(), (parts / parts.sum(axis=1, keepdims=True)).mean(axis=0)
+FAULTS = {"Changed rhythms caught": labelled.changed_rhythm, "Broken relations caught": labelled.broken_relation}
 
 
-def rows(sets: list[Samples]) -> Iterator[list[object]]:
-    def figures(found: list[dict[str, float]]) -> list[float]:
-        return [*(each[key] for each in found[:2] for key in ("page_f1", "auc_pr")), found[2]["pages_per_host_day"]]
+def figures(folder: Path, settings: Config) -> list[object]:
+    found = (quality.replay(make(), settings).measures() for make in FAULTS.values())
+    return [*quality.measure(folder, settings), *(f"{each['caught']} of {each['incidents']}" for each in found)]
 
-    found, shares = zip(*(replay(samples, DEFAULT) for samples in sets), strict=True)
-    yield ["Nothing", "", *figures(found)]
-    share = np.mean(shares, axis=0)
-    for names in [*([name] for name in DETECTORS), ["lof", "autoencoder"]]:
-        gone = np.isin(DETECTORS, names)
-        weights = tuple(np.where(gone, 0, DEFAULT.weights) / (1 - share[gone].sum()))
-        found = [replay(samples, DEFAULT._replace(weights=weights))[0] for samples in sets]
-        yield [" and ".join(f"`{name}`" for name in names), f"{share[gone].sum():.0%}", *figures(found)]
+
+def without_detectors(folder: Path, names: list[str]) -> Iterator[list[object]]:
+    for name in names:
+        yield [f"No `{name}`", *figures(folder, configured(Weights(**{name: 0})))]
+
+
+def with_other_constants(folder: Path) -> Iterator[list[object]]:
+    for group, defaults in dict(PARAMETERS).items():
+        for name, value in defaults._asdict().items():
+            for other in value / 1.5, min(value * 1.5, (1 + value) / 2) if value < 1 else value * 1.5:
+                PARAMETERS[group] = defaults._replace(**{name: other})
+                yield [f"`{group}.{name}` {other:.3g}", *figures(folder, Config())]
+        PARAMETERS[group] = defaults
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", metavar="DIR", type=Path)
-    folder = parser.parse_args().folder
-    paths = (sorted((folder / name).glob("*.csv.gz")) for name in ("smd", "asd", "bitbrains"))
-    header = ["Without", "Its share", "SMD page F1", "SMD AUC-PR", "ASD page F1", "ASD AUC-PR", "Bitbrains pages a day"]
-    table(header, rows([Samples.join(list(files.read(each, Config()))) for each in paths]))
+    parser = quality.parser(__doc__)
+    parser.add_argument("detectors", nargs="*", default=list(DETECTORS))
+    parser.add_argument("--parameters", action="store_true")
+    given = parser.parse_args()
+
+    def rows() -> Iterator[list[object]]:
+        yield ["The defaults", *figures(given.folder, Config())]
+        yield from (
+            with_other_constants(given.folder) if given.parameters else without_detectors(given.folder, given.detectors)
+        )
+
+    table(["", *quality.FIGURES, *FAULTS], rows())
 
 
 if __name__ == "__main__":

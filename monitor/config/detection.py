@@ -1,5 +1,6 @@
 """What counts as an incident, for all hosts and for some."""
 
+import re
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
@@ -10,9 +11,11 @@ from monitor.formulas import Formula
 
 
 class Metric(Section):
-    kind: Literal["gauge", "percent", "counter"] | None = Field(
-        None, description="Unless set: `cpu` and `memory` are percentages, and a name ending in `_total` is a counter."
+    kind: Literal["gauge", "percent", "counter", "count"] | None = Field(
+        None,
+        description="A `count` is sent only when it is not zero. Unless set, the name or the behaviour tells.",
     )
+    unit: str | None = Field(None, max_length=16, description="For summaries, such as B/s or ms. Unless set, by name.")
     direction: Literal["both", "up", "down"] = Field("both", description="Which moves count.")
     min_change: float | None = Field(
         None,
@@ -21,6 +24,35 @@ class Metric(Section):
     )
     transform: Literal["none", "log", "sqrt"] = Field("none", description="Score the logarithm or the root instead.")
     ignore: bool = Field(False, description="Do not score it. Derived metrics can still use it.")
+    above: float | None = Field(None, allow_inf_nan=False, description="A fixed limit: anything higher is critical.")
+    below: float | None = Field(None, allow_inf_nan=False, description="A fixed limit: anything lower is critical.")
+    lasting: Duration = Field(0, description="How long it must stay beyond a fixed limit.")
+
+
+# What a name says, in any letter case. Later matches win.
+_BY_NAME = {
+    r".*(errors|failures)": {"kind": "count"},
+    r".*bytes(_.*)?": {"unit": "B"},
+    r".*_seconds(_total)?": {"unit": "s"},
+    r"traffic|disk|.*bytes_per_sec(ond)?": {"unit": "B/s"},
+    r"cpu|memory|.*[_.]percent(age)?": {"kind": "percent"},
+    r".*_total": {"kind": "counter"},
+}
+
+
+def _weight(default: float, description: str) -> Any:
+    return Field(default, ge=0, allow_inf_nan=False, description=description)
+
+
+class Weights(Section):
+    # `make defaults` fits these.
+    jump: float = _weight(0.5, "The distance from the expected values.")
+    correlation: float = _weight(0.68, "Metrics that move unlike they do together.")
+    record: float = _weight(0.12, "Values beyond all of the last ten days.")
+    drift: float = _weight(0.27, "A lasting distance from the expected values.")
+    unrest: float = _weight(1.1, "Steps that stay larger than usual.")
+    lof: float = _weight(0.67, "The local outlier factor. With 0, a changed rhythm goes unseen.")
+    autoencoder: float = _weight(0.68, "The reconstruction error. With 0, a broken relation goes unseen.")
 
 
 class Textbook(Section):
@@ -48,13 +80,13 @@ class HostRules(Section):
 
     def metric(self, name: str) -> Metric:
         """Every rule that matches, on top of what the name itself says."""
-        rule: dict[str, Any] = {
-            "kind": "percent" if name in ("cpu", "memory") else "counter" if name.endswith("_total") else "gauge"
-        }
+        rule: dict[str, Any] = {}
+        for pattern, implied in _BY_NAME.items():
+            rule |= implied if re.fullmatch(pattern, name, re.IGNORECASE) else {}
         for pattern, given in self.metrics.items():
             if pattern == name or fnmatchcase(name, pattern):
                 rule |= given.model_dump(exclude_unset=True, exclude_none=True)
-        return Metric(**rule)
+        return Metric(**({"unit": "%"} if rule.get("kind") == "percent" else {}) | rule)
 
 
 class Detection(HostRules):
@@ -62,6 +94,7 @@ class Detection(HostRules):
         "default", description="`textbook` is plain windowed LOF and reconstruction error against fixed thresholds."
     )
     textbook: Textbook = Textbook()
+    weights: Weights = Field(Weights(), description="Of each detector in the score. `outlierd tune` fits them.")
     silent_after: Duration = Field(180, description="A host is silent after this long, or five intervals if longer.")
     retire_after: Duration = Field(86400, description="How long a silence lasts before it ends as `retired`.")
     forget_after: Duration = Field(7 * 86400, description="How long a retired host's models are kept.")

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config import Config
-from monitor.engine.model.state import DETECTORS
+from monitor.engine.checks.surprise.score import DETECTORS
 from monitor.errors import UserError
 from monitor.samples import Floats
 lazy from detectors.model import Model

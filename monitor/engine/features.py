@@ -1,21 +1,31 @@
 """From the metrics that a host sends to those that are scored: rates for counters, and derived metrics."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detectors.jit import kernel
-from monitor.config.detection import HostRules
-from monitor.engine.counters import to_rates
+from monitor.config.detection import HostRules, Metric
+from monitor.engine import behaviour
+from monitor.engine.counters import COUNTER
+from monitor.engine.results import assign
 from monitor.formulas import Formula
 from monitor.samples import Floats, Rows
 
-PERCENT_CHANGE = 5.0  # nobody wants to be woken for fewer points than this
+PERCENT_CHANGE, PERCENT_TRIVIAL = 5.0, 10.0  # points: fewer count for nothing, and fewer wake nobody
 LARGEST = 1e30  # beyond it a value is a sentinel or garbage, and would overflow the models
 PLAIN, LOG, ROOT = range(3)
+SPACE = ("disk", "filesystem", "inode", "swap")  # a percentage with such a name falls when space is freed
 
-RULE = np.dtype([("min_change", "f8"), ("up", "?"), ("down", "?"), ("percent", "?"), ("transform", "i1")], align=True)
+RULE = np.dtype(
+    [(name, "f8") for name in ("min_change", "trivial", "below", "above", "lasting")]
+    + [(name, "?") for name in ("up", "down", "percent", "space", "count")]
+    + [("transform", "i1")],
+    align=True,
+)
+_KINDS = {None: behaviour.UNKNOWN, "counter": behaviour.COUNTER, "count": behaviour.COUNT}
 
 
 @kernel(inner=True)
@@ -33,46 +43,72 @@ def untransformed(value: float, transform: int) -> float:
 
 
 class Features:
-    """For hosts that send `inputs`: `names` are scored, under `rules`."""
+    """For hosts that send `inputs`, by slot: `names` are scored, under `rules`."""
 
-    def __init__(self, inputs: tuple[str, ...], settings: HostRules) -> None:
+    def __init__(self, inputs: tuple[str, ...], settings: HostRules, slots: int) -> None:
         self.inputs = inputs
         self._formulas: dict[str, Formula] = {}
         for name, formula in ((name, Formula(text)) for name, text in settings.derived.items()):
             if set(formula.names) <= {*inputs, *self._formulas}:
                 self._formulas[name] = formula
         given = {name: settings.metric(name) for name in (*inputs, *self._formulas)}
-        self.counters = tuple(name for name in inputs if given[name].kind == "counter")
-        self._counter_columns = np.array([inputs.index(name) for name in self.counters], np.int64)
+        self._kinds = np.array([_KINDS.get(given[name].kind, behaviour.GAUGE) for name in inputs], np.int64)
+        self._state = {
+            "behaviours": np.zeros((slots, len(inputs)), behaviour.BEHAVIOUR),
+            "counters": np.zeros((slots, len(inputs)), COUNTER),
+        }
         scored = {name: rule for name, rule in given.items() if not rule.ignore}
-        self.names = tuple(scored)
+        self.names, self._units = tuple(scored), [rule.unit or "" for rule in scored.values()]
         # What was learned about a metric holds for as long as this stays the same.
         self.meanings = [
-            f"{name in self.counters} {rule.transform} {settings.derived.get(name, '')}"
+            f"{name in inputs and rule.kind == 'counter'} {rule.transform} {settings.derived.get(name, '')}"
             for name, rule in scored.items()
         ]
-        self.rules = np.array(
-            [
-                (
-                    PERCENT_CHANGE * (rule.kind == "percent") if rule.min_change is None else rule.min_change,
-                    rule.direction != "down",
-                    rule.direction != "up",
-                    rule.kind == "percent",
-                    ("none", "log", "sqrt").index(rule.transform),
-                )
-                for rule in scored.values()
-            ],
-            RULE,
-        )
+        self.rules = np.array([_rule(name, rule) for name, rule in scored.items()], RULE)
 
-    def compute(self, counters: NDArray[Any], slot: Rows, time: Floats, values: Floats) -> Floats:
-        """Overwrites `values`, whose columns are the inputs."""
+    def compute(self, slot: Rows, time: Floats, values: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+        """The scored metrics, and where each changes its meaning. Overwrites `values`, whose columns are the inputs."""
         values[np.abs(values) > LARGEST] = np.nan
-        if self.counters:
-            to_rates(counters, self._counter_columns, slot, time, values)
+        restart = np.zeros(values.shape, np.bool_)
+        behaviour.convert(self._state["behaviours"], self._state["counters"], self._kinds, slot, time, values, restart)
         if self.names == self.inputs and not self._formulas:
-            return values
-        columns = dict(zip(self.inputs, values.T, strict=True))
+            return values, restart
+        columns, restarts = (dict(zip(self.inputs, each.T, strict=True)) for each in (values, restart))
         for name, formula in self._formulas.items():
             columns[name] = formula(columns).clip(-LARGEST, LARGEST)
-        return np.array([columns[name] for name in self.names]).reshape(-1, len(time)).T.copy()
+            restarts[name] = np.any([np.zeros(len(time)), *(restarts[each] for each in formula.names)], axis=0)
+        return np.column_stack([columns[n] for n in self.names]), np.column_stack([restarts[n] for n in self.names])
+
+    def unit(self, slot: int, j: int) -> str:
+        name, unit = self.names[j], self._units[j]
+        is_rate = name in self.inputs and self._state["behaviours"][slot, self.inputs.index(name)]["counter"]
+        return f"{unit.removesuffix('/s')}/s" if is_rate else unit
+
+    def save(self, slot: int) -> dict[str, NDArray[Any]]:
+        return {name: records[slot].copy() for name, records in self._state.items()}
+
+    def load(self, slot: int, inputs: list[str], arrays: Mapping[str, NDArray[Any]]) -> None:
+        for index, name in enumerate(inputs):
+            for part, records in self._state.items() if name in self.inputs else ():
+                assign(records[slot, self.inputs.index(name), ...], arrays[part][index, ...])
+
+    def clear(self, slot: int) -> None:
+        for records in self._state.values():
+            records[slot] = 0
+
+
+def _rule(name: str, rule: Metric) -> tuple[Any, ...]:
+    percent, default = rule.kind == "percent", rule.min_change is None
+    return (
+        PERCENT_CHANGE * percent if default else rule.min_change,
+        PERCENT_TRIVIAL * (percent and default),
+        -np.inf if rule.below is None else rule.below,
+        np.inf if rule.above is None else rule.above,
+        rule.lasting,
+        rule.direction != "down",
+        rule.direction != "up",
+        percent,
+        percent and any(word in name.lower() for word in SPACE),
+        rule.kind == "count",
+        ("none", "log", "sqrt").index(rule.transform),
+    )

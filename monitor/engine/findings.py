@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from monitor.events import Blame, Event, Kind, Reason, Severity
 from monitor.samples import MAX_TIME
 
+ADOPTED = "adopted"  # in place of a check, for an incident that was published but that no check follows yet
+
 Extremes = dict[str, tuple[float, float]]  # the lowest and highest value of each metric
 
 
@@ -26,7 +28,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     time: float
     host: str | None  # None for many hosts, or the whole feed
     check: str
-    subject: str = ""  # tells apart the troubles that a check follows on a host, such as one for each metric
+    subject: str = ""  # tells apart the troubles of one kind on a host, such as one for each metric
     kind: Kind
     severity: Severity = "warning"
     score: float = math.nan
@@ -39,7 +41,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # When it begins:
     started: float = MAX_TIME  # if the trouble is older than `time`
     labels: dict[str, str] = {}
-    dedup_key: str | None = None  # a host's findings with the same key are one incident
+    joins_since: float = math.inf  # it belongs to an open incident of its kind that has had news since then
     incident_id: str | None = None  # where kind, host and time do not make a stable one
 
     # When it ends:
@@ -48,8 +50,8 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def key(self) -> str:
-        """The same for every edge of a trouble."""
-        return f"{self.check}/{self.subject}"
+        """The same for every edge of a trouble, whichever check reports it."""
+        return f"{self.kind}/{self.subject}"
 
     @classmethod
     def behind(cls, event: Event, check: str, subject: str = "") -> Self:

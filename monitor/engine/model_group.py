@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from monitor.config import Config
 from monitor.config.detection import Detection
-from monitor.engine.counters import COUNTER
+from monitor.engine.checks.surprise.score import DETECTORS
 from monitor.engine.extras import Extras
 from monitor.engine.features import Features
 from monitor.engine.findings import Finding
 from monitor.engine.localtime import rezone
-from monitor.engine.model import serialisation, step, training, tuning
+from monitor.engine.model import serialisation, step, textbook, training
 from monitor.engine.model import state as model_state
+from monitor.engine.model.arrays import DAY, ScoreBuffer
 from monitor.engine.model.reporter import Reporter
-from monitor.engine.model.state import DAY, ScoreBuffer
-from monitor.engine.results import State, Trace, Verdict, assign
+from monitor.engine.results import State, Trace, Verdict
 from monitor.samples import MAX_METRICS, Floats, Rows
 
 STALE = 7 * DAY  # a metric that has been missing for so long gives up its place when a new one comes
@@ -27,18 +27,18 @@ STALE = 7 * DAY  # a metric that has been missing for so long gives up its place
 class ModelGroup:
     def __init__(self, config: Config, inputs: tuple[str, ...], patterns: tuple[str, ...], slots: int) -> None:
         self.detection = config.detection.under(patterns)
-        self.features = Features(inputs, self.detection)
+        self.features = Features(inputs, self.detection, slots)
         self.extras = Extras(config, self.features.names)
-        own = model_state.TEXTBOOK_BUILT_IN if self.detection.preset == "textbook" else model_state.BUILT_IN
-        self.detectors = model_state.DETECTORS[:own] + self.extras.names
-        settings = model_state.settings_of(self.detection, tuning.TUNING)
+        plain = self.detection.preset == "textbook"
+        self._step = textbook if plain else step
+        self.detectors = (textbook.DETECTORS if plain else DETECTORS) + self.extras.names
+        settings = model_state.settings_of(self.detection, self.features.rules)
         width = max(len(self.features.names), 1)  # a host with nothing to score has a model too, which never runs
         self.model = model_state.allocate(slots, width, len(self.detectors), config.detectors, settings[0])
         self._work = model_state.workspace_for(settings, self.features.rules, self.extras.calibrated, self.model)
         self._legend = serialisation.Legend(
             list(self.features.names), self.features.meanings, list(self.detectors), self.detection.preset
         )
-        self.counters = np.zeros((slots, len(self.features.counters)), COUNTER)
         self.last_seen = np.zeros((slots, len(inputs)))  # when each input last had a value
         self.reporter = Reporter(self.features, self.model, settings[0], _digest(config, self.detection))
         self._timezone = config.timezone
@@ -58,17 +58,11 @@ class ModelGroup:
         reset = serialisation.load(self.model, self._work, slot, self._legend, saved, state.arrays)
         if state.facts["timezone"] != self._timezone:
             serialisation.realign(self.model, slot, partial(rezone, old=state.facts["timezone"], new=self._timezone))
-        for index, name in enumerate(state.facts["counters"]):
-            if name in self.features.counters:
-                assign(
-                    self.counters[slot, self.features.counters.index(name), ...], state.arrays["counters"][index, ...]
-                )
-        self.reporter.load(slot, state.facts)
+        self.features.load(slot, state.facts["inputs"], state.arrays)
         return slot, reset + self.extras.load(slot, state.arrays)
 
     def release(self, slot: int) -> None:
-        self.counters[slot] = 0
-        self.reporter.clear(slot)
+        self.features.clear(slot)
         self.extras.clear(slot)
         self.free.append(slot)
 
@@ -78,13 +72,10 @@ class ModelGroup:
             "inputs": list(features.inputs),
             "last_seen": dict(zip(features.inputs, self.last_seen[slot].tolist(), strict=True)),
             "legend": self._legend._asdict(),
-            "counters": list(features.counters),
             "timezone": self._timezone,
         }
-        arrays = (
-            serialisation.save(self.model, slot) | self.extras.save(slot) | {"counters": self.counters[slot].copy()}
-        )
-        return State(self.hosts[slot], facts | self.reporter.save(slot), arrays)
+        arrays = serialisation.save(self.model, slot) | self.extras.save(slot) | features.save(slot)
+        return State(self.hosts[slot], facts, arrays)
 
     def freeze(self, slot: int, frozen: bool) -> None:
         self.model.hosts["frozen"][slot] = frozen
@@ -124,10 +115,11 @@ class ModelGroup:
         labels: Callable[[int], dict[str, str]],
     ) -> tuple[ScoreBuffer, list[tuple[int, Finding]]]:
         """Rows come in order of slot and time. Each finding is returned with the row that decided it."""
-        value, count = self.features.compute(self.counters, slot, time, inputs), len(time)
+        (value, restart), count = self.features.compute(slot, time, inputs), len(time)
         buffer = ScoreBuffer(
-            time, local, interval, muted, value, np.empty((count, len(self.extras.names))), np.empty(count, np.int8),
-            np.empty(count), np.empty((count, len(self.detectors))), *np.empty((4, *value.shape)),
+            time, local, interval, muted, value, restart,
+            np.empty((count, len(self.extras.names))), np.empty(count, np.int8), np.empty(count), np.empty(count),
+            np.empty((count, len(self.detectors))), *np.empty((4, *value.shape)),
         )  # fmt: skip
         at = np.flatnonzero(np.diff(slot, prepend=-1))
         slots, end, findings = slot[at], np.append(at[1:], count), []
@@ -146,7 +138,7 @@ class ModelGroup:
     def trace(self, rows: Rows, slot: Rows, buffer: ScoreBuffer) -> Trace:
         about = self.hosts, self.features.names, self.detectors, self.detection.threshold
         return Trace(
-            *about, rows, slot, buffer.time, buffer.verdict, buffer.score, buffer.detector_scores,
+            *about, rows, slot, buffer.time, buffer.verdict, buffer.score, buffer.ceiling, buffer.detector_scores,
             buffer.value, buffer.expected, buffer.low, buffer.high,
         )  # fmt: skip
 
@@ -161,7 +153,7 @@ class ModelGroup:
             buffer.extra[rows] = self.extras.score(own, buffer.value[rows])
         at, findings = start.copy(), []
         while len(slots):
-            step.run(self.model, self._work, buffer, slots, at, stop)
+            self._step.run(self.model, self._work, buffer, slots, at, stop)
             news = self.reporter.with_news(slots)
             for own, row, last in zip(*(each[news].tolist() for each in (slots, at - 1, stop - 1)), strict=True):
                 fault = self.extras.fault(own, last - row) if stretches else None

@@ -37,6 +37,7 @@ class Trace:
     time: Floats
     verdict: NDArray[np.int8]
     score: Floats  # NaN while the host warms up
+    ceiling: Floats  # the highest score that the usual ranges allow
     detector_scores: Floats  # rows by detectors, on the scale of `score`
     value: Floats  # rows by metrics, in the user's units, with counters as rates; so are the next three
     expected: Floats

@@ -15,7 +15,7 @@ from monitor.config import Config
 from monitor.engine.batch import SampleBatch
 from monitor.engine.checks import silence
 from monitor.engine.clock import StreamClock
-from monitor.engine.findings import Extremes, Finding
+from monitor.engine.findings import ADOPTED, Extremes, Finding
 from monitor.engine.hosts import DROPPED, ESTABLISHED, FRESH, PRESENT, PROBATION, RETIRED, SILENT, HostRegistry, due_at
 from monitor.engine.incidents.machine import HostIncidents, Incident, IncidentMachine, abandoned
 from monitor.engine.model_registry import Delivery, ModelRegistry
@@ -104,7 +104,7 @@ class Scorer:
                 return events
 
     def hosts(self) -> list[HostStatus]:
-        troubled, now = {event.host for event in self.incidents()}, self._now()
+        troubled, now = {each.host for each in self.incidents() if each.severity != "info"}, self._now()
         windows = [window for window in self.maintenance if window.start <= now]
         seen, last, presence = (self._hosts.entries[field].tolist() for field in ("seen", "last", "state"))
         statuses = []
@@ -141,7 +141,7 @@ class Scorer:
                     self._forget(finding)
                 self._machine.discard(incident)
         for event in wanted.values():
-            self._machine.adopt(event, self._seed(event) or [Finding.behind(event, "adopted", event.id)])
+            self._machine.adopt(event, self._seed(event) or [Finding.behind(event, ADOPTED, event.id)])
         self._inherited = True
         for clock in self._hosts.clocks:
             self._hosts.set_clock(*clock)
@@ -179,6 +179,9 @@ class Scorer:
             if "inputs" in facts:
                 for part in self._models.place(number, name, tuple(facts["inputs"]), self._now(), state):
                     reset[part] += 1
+            for incident in self._machine.of(name):
+                if all(each.check == ADOPTED for each in incident.active) and (seeded := self._seed(incident.latest)):
+                    incident.findings = {finding.key: finding for finding in seeded}
         return [f"{part}, on {count} host{'s' * (count > 1)}" for part, count in reset.items()]
 
     def _now(self) -> float:

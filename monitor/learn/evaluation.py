@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.engine.checks.surprise.score import BUILT_IN
 from monitor.engine.results import Result, Trace, Verdict
 from monitor.events import Blame, Event, moment
 from monitor.learn import measures
@@ -17,7 +18,9 @@ from monitor.samples import Floats, Rows, Samples
 Periods = Mapping[str, tuple[float, float]]  # by host: from the first time up to, but not including, the second
 
 BLAMED = 3
+KINDS = ("anomaly", "trend", "data")
 _ROW = np.dtype([("host", "i4"), ("time", "f8"), ("truth", "f4"), ("score", "f8"), ("flagged", "?"), ("clue", "i4")])
+_DETAILED_ROW = np.dtype([*_ROW.descr, ("ceiling", "f4"), ("detectors", "f4", BUILT_IN)])
 
 
 class Miss(NamedTuple):
@@ -35,7 +38,7 @@ class FalsePage(NamedTuple):
     repeat: bool  # it fell in a labelled incident that had paged already
 
 
-class _Host(NamedTuple):
+class HostResults(NamedTuple):
     name: str
     rows: np.ndarray
     pages: list[Event]
@@ -46,8 +49,10 @@ class _Host(NamedTuple):
 class Evaluation:
     """Costs about 30 bytes a sample, and a sample's metrics only where it is labelled as a fault."""
 
-    def __init__(self) -> None:
-        self.labelled = False
+    def __init__(self, detailed: bool = False) -> None:
+        """`detailed` also keeps what a fit of the weights needs, which doubles that."""
+        self.labelled, self._detailed = False, detailed
+        self._paged: set[str] = set()
         self._numbers: dict[str, int] = {}
         self._parts: list[np.ndarray] = []
         self._clues: list[tuple[tuple[str, ...], Floats]] = []  # names; value, expected, low and high by metrics
@@ -55,7 +60,7 @@ class Evaluation:
 
     def add(self, samples: Samples, result: Result) -> None:
         """Take note of one `Engine.push`."""
-        rows = np.zeros(len(samples), _ROW)
+        rows = np.zeros(len(samples), _DETAILED_ROW if self._detailed else _ROW)
         numbers = [self._numbers.setdefault(layout.host, len(self._numbers)) for layout in samples.layouts]
         rows["host"], rows["time"] = np.array(numbers, np.int32)[samples.layout], samples.time
         rows["score"], rows["truth"] = np.nan, np.nan if samples.truth is None else samples.truth.clip(max=1)
@@ -63,9 +68,14 @@ class Evaluation:
         for trace in result.traces:
             rows["score"][trace.row], rows["flagged"][trace.row] = trace.score, trace.verdict == Verdict.INCIDENT
             self._keep_clues(rows, trace)
+            if self._detailed:
+                rows["ceiling"][trace.row] = trace.ceiling
+                rows["detectors"][trace.row] = trace.detector_scores[:, :BUILT_IN]
         self._parts.append(rows)
         for event in result.events:
-            if event.event == "opened" and event.kind in ("anomaly", "trend"):
+            pages = event.event != "resolved" and event.severity != "info" and event.kind in KINDS
+            if pages and event.id not in self._paged:
+                self._paged.add(event.id)
                 self._pages[event.host].append(event)
 
     def _keep_clues(self, rows: np.ndarray, trace: Trace) -> None:
@@ -76,7 +86,7 @@ class Evaluation:
 
     def measures(self, periods: Periods | None = None) -> dict[str, float]:
         """Keyed as `measures.TITLES`. The areas under curves are means over hosts, and the rest is pooled."""
-        hosts = list(self._hosts(periods))
+        hosts = list(self.hosts(periods))
         rows = _joined([host.rows for host in hosts])
         scored_days = sum(_days(host.rows, ~np.isnan(host.rows["score"])) for host in hosts)
         rate = {"pages_per_host_day": measures.ratio(sum(len(host.pages) for host in hosts), scored_days)}
@@ -105,7 +115,7 @@ class Evaluation:
         return measures.curve(rows["truth"], rows["score"])
 
     def misses(self) -> Iterator[Miss]:
-        for name, rows, _, _, matching in self._hosts():
+        for name, rows, _, _, matching in self.hosts():
             missed = matching.caught_at < 0
             for first, last in zip(matching.first[missed], matching.last[missed], strict=True):
                 inside = rows[first : last + 1][rows["truth"][first : last + 1] == 1]
@@ -114,7 +124,7 @@ class Evaluation:
                 yield Miss(name, moment(rows["time"][first]), moment(rows["time"][last]), float(peak["score"]), blamed)
 
     def false_pages(self) -> Iterator[FalsePage]:
-        for _, _, pages, at, matching in self._hosts():
+        for _, _, pages, at, matching in self.hosts():
             begun = np.searchsorted(matching.first - measures.GRACE, at, "right")
             ended = np.searchsorted(matching.last + measures.GRACE, at, "left")
             for index in np.flatnonzero(matching.judged & ~matching.useful).tolist():
@@ -123,13 +133,13 @@ class Evaluation:
     def cuts(self, share: float) -> dict[str, float]:
         """For each host, the time before which lies that share of its labelled rows, or else of its scored rows."""
         cuts = {}
-        for host in self._hosts():
+        for host in self.hosts():
             times = host.rows["time"][~np.isnan(host.rows["truth" if self.labelled else "score"])]
             if len(times):
                 cuts[host.name] = float(times[int(share * len(times))])
         return cuts
 
-    def _hosts(self, periods: Periods | None = None) -> Iterator[_Host]:
+    def hosts(self, periods: Periods | None = None) -> Iterator[HostResults]:
         everything = _joined(self._parts)
         # Of rows with one host and time, the engine scored the first.
         everything = everything[np.lexsort((everything["time"], everything["host"]))]
@@ -146,7 +156,7 @@ class Evaluation:
             start, stop = np.searchsorted(rows["time"], periods[name]) if periods else (0, len(rows))
             first, last = np.searchsorted(at, [start, stop])
             rows, at = rows[start:stop], at[first:last] - start
-            yield _Host(name, rows, pages[first:last], at, measures.match(rows["truth"], at))
+            yield HostResults(name, rows, pages[first:last], at, measures.match(rows["truth"], at))
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
@@ -163,7 +173,7 @@ def _days(rows: np.ndarray, counted: np.ndarray) -> float:
     return float(counted.sum() * np.median(np.diff(rows["time"])) / 86400) if len(rows) > 1 else 0
 
 
-def _delays(host: _Host) -> Floats:
+def _delays(host: HostResults) -> Floats:
     caught, time = host.matching.caught_at >= 0, host.rows["time"]
     delays: Floats = (time[host.matching.caught_at[caught]] - time[host.matching.first[caught]]).clip(min=0)
     return delays

@@ -70,7 +70,11 @@ def test_a_changed_configuration_doubles_and_orphans_no_incident(rig, fleet, cap
     rig.configure(detection={"threshold": 1000}, detectors={"autoencoder": {"hidden": 5}})
     after = work(rig, fleet, 450, 700)
     opened = [event.id for event in after if event.event == "opened"]
-    assert opened == [event.id for event in before if event.event == "opened"]
+    earlier = [event.id for event in before if event.event == "opened"]
+    assert opened[: len(earlier)] == earlier
+    # Lost traffic and saturation page at any threshold, so later faults open incidents too.
+    later = [event for event in after if event.event == "opened" and event.id not in earlier]
+    assert all(event.started_at.timestamp() >= fleet.start + 450 * fleet.interval for event in later)
     assert sorted(event.id for event in after if event.event == "resolved") == sorted(opened)
     assert "the configuration has changed, which reset" in caplog.text
 

@@ -69,7 +69,9 @@ def test_it_goes_on_when_the_topics_between_its_stages_are_deleted(rig, fleet):
         delete(rig, *topics)
         wait_for(lambda: len(set(cluster.describe(topics).values()) - set(old.values())) == len(topics))
         rig.publish(lines(fleet.samples(300, 700)))
-        assert by_host(rig.drain()) == by_host(rig.replayed(fleet.samples(0, 700)))
+        expected = by_host(rig.replayed(fleet.samples(0, 700)))
+        # The old topics' committed offsets can make the group look drained before it has begun.
+        wait_for(lambda: by_host(rig.drain()) == expected)
 
 
 @pytest.mark.parametrize("client", ["kafka-python", "confluent"])

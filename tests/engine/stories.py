@@ -63,7 +63,12 @@ def age(event, start=MONDAY):
 
 
 def pages(events, start=0, length=np.inf):
-    return [event for event in events if event.event == "opened" and start <= age(event) <= start + length]
+    """Each incident's first event above info."""
+    first = {}
+    for event in events:
+        if event.event != "resolved" and event.severity != "info":
+            first.setdefault(event.id, event)
+    return [event for event in first.values() if start <= age(event) <= start + length]
 
 
 def ending(events, page):

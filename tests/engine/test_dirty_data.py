@@ -56,7 +56,12 @@ def test_an_impossible_percentage_is_a_glitch():
 
 def test_metrics_may_come_and_go():
     host = Host(metrics=5).spike().set("metric_4", 0, NOON - HOUR, np.nan).set("metric_5", 3 * DAY, 4 * DAY, np.nan)
-    assert_only_the_spike_pages(host.set("traffic", 5 * DAY, np.inf, np.nan))
+    found = pages(events_of(host.set("traffic", 5 * DAY, np.inf, np.nan)))
+    assert [(page.kind, page.metrics[0].name) for page in found] == [
+        ("data", "metric_5"),
+        ("data", "traffic"),
+        ("anomaly", "cpu"),
+    ]
 
 
 def test_repeated_and_swapped_samples_are_dropped_and_counted():

@@ -15,7 +15,7 @@ NIGHT = 8 * DAY + 2 * HOUR
     ("step", "days", "metrics"), [(1, 0.3, 3), (10, 3, 3), (60, 10, 3), (300, 30, 20), (3600, 60, 1)]
 )
 def test_healthy_hosts_page_nobody(step, days, metrics):
-    assert not events_of(*(Host(f"h{seed}", days, step, seed, metrics) for seed in range(3)))
+    assert not pages(events_of(*(Host(f"h{seed}", days, step, seed, metrics) for seed in range(3))))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -120,7 +120,8 @@ def test_an_incident_that_grows_worse_is_updated_to_critical():
     ],
 )
 def test_settings_choose_what_pages(settings, paged):
-    host = Host().set("traffic", NOON, 20 * MINUTE, 0)
+    host = Host()
+    host.columns["traffic"][host.during(NOON, 20 * MINUTE)] *= 0.3
     assert len(pages(events_of(host, config=configured(**settings)))) == paged
 
 

@@ -25,15 +25,29 @@ def test_a_finding_opens_updates_and_resolves_its_incident():
     ]
 
 
-def test_findings_with_one_key_are_one_incident_until_the_last_ends():
-    machine, first = IncidentMachine(), finding("begins", 0, dedup_key="host")
-    second = finding("begins", 1, "memory", check="limit", severity="critical", dedup_key="host", summary="full")
+def test_findings_that_come_together_are_one_incident_until_the_last_ends():
+    machine, first = IncidentMachine(), finding("begins", 0)
+    second = finding("begins", 1, "memory", check="limit", severity="critical", joins_since=0, summary="full")
     opened, updated = machine.report([first, second])
-    assert (updated.id, updated.summary) == (opened.id, "full")
+    assert (updated.id, updated.summary) == (opened.id, "full (also cpu)")
     assert [(blame.name, blame.share) for blame in updated.metrics] == [("memory", 0.5), ("cpu", 0.5)]
     assert machine.report([first.ended(2, "new_normal")]) == []
     (resolved,) = machine.report([second.ended(3, "recovered")])
     assert (resolved.id, resolved.reason, resolved.metrics[0].name) == (opened.id, "new_normal", "cpu")
+
+
+def test_what_is_found_at_one_sample_is_one_event():
+    (opened,) = IncidentMachine().report(finding("begins", 0, name, joins_since=0) for name in ("cpu", "memory"))
+    assert [blame.name for blame in opened.metrics] == ["cpu", "memory"]
+
+
+def test_an_incident_pages_when_it_rises_above_info_and_ends_when_only_info_is_left():
+    freed, busy = finding("begins", 0, "memory", severity="info"), finding("begins", 1, joins_since=0)
+    assert told(freed, busy, busy.ended(2, "recovered"), freed.ended(3, "new_normal")) == [
+        ("opened", "info", None),
+        ("updated", "warning", None),
+        ("resolved", "warning", "recovered"),
+    ]
 
 
 @pytest.mark.parametrize(("value", "reason"), [(55, "recovered"), (65, "recovered"), (90, "reset")])
@@ -56,8 +70,8 @@ def test_only_the_latest_ended_incidents_are_remembered():
             st.sampled_from(Edge),
             st.integers(0, 3),
             st.sampled_from(["cpu", "memory", "traffic"]),
-            severity=st.sampled_from(["warning", "critical"]),
-            dedup_key=st.sampled_from([None, "host"]),
+            severity=st.sampled_from(["info", "warning", "critical"]),
+            joins_since=st.sampled_from([0, 9]),
         ),
         max_size=30,
     )
@@ -70,7 +84,8 @@ def test_any_findings_give_well_formed_incidents_across_restarts(findings):
         machine.load("a", msgspec.json.decode(saved, type=HostIncidents))
         events += machine.report([each])
         saved = msgspec.json.encode(machine.save("a"))
-    assert events == IncidentMachine().report(findings)
+    unbroken = IncidentMachine()
+    assert events == [event for each in findings for event in unbroken.report([each])]
     latest = {}
     for event in events:
         before = latest.pop(event.id, None)

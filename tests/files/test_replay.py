@@ -62,8 +62,8 @@ def test_every_sample_has_a_row_of_scores_and_names_stay_text(whole):
     assert [row["host"] for row in scores] == ["web-1", "'" + HOSTS[1].replace("\x1b", "\\x1b")] * TICKS
     assert (scores[0]["timestamp"], scores[0]["score"]) == ("2026-01-15T10:00:00Z", "")
     assert {row["score"] for row in scores if row["verdict"] == "warming"} == {""}
-    highest = max(range(len(scores)), key=lambda row: float(scores[row]["score"] or 0))
-    assert highest // 2 in FAULT
+    first_raised = next(index for index, row in enumerate(scores) if float(row["score"] or 0) > 1)
+    assert first_raised == 2 * FAULT[0]
 
 
 def test_two_replays_joined_by_saved_state_equal_one(whole, tmp_path):

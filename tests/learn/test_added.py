@@ -125,12 +125,14 @@ def test_scores_depend_neither_on_cuts_nor_on_a_restart_except_a_plugins(section
 def test_an_added_detector_alone_can_page():
     def pages(**detectors):
         config = Config.model_validate({"detectors": detectors, "detection": {"threshold": 1000}})
-        return [event.host for event in Engine(config).push(samples).events if event.event == "opened"]
+        events = Engine(config).push(samples).events
+        return [event.host for event in events if event.event == "opened" and event.severity != "info"]
 
-    samples = FLEET.samples(0, TICKS)
-    samples.values[samples.values[:, 0] > 90, 2] *= 1e5
+    # Saturation and lost traffic would page at any threshold.
+    samples = Simulation(2, interval=STEP, faults=[Fault("surge", 0, 800, 15)]).samples(0, TICKS)
+    samples.values[samples.truth == 1] = 80, 50, 1e9
     assert pages() == []
-    assert pages(plugins={"mine": PLUGINS["mine"] | {"threshold": 0.5}}) == [FLEET.hosts[0]]
+    assert pages(plugins={"mine": PLUGINS["mine"] | {"threshold": 0.1}}) == [FLEET.hosts[0]]
 
 
 RIVERS = [name for name in anomaly.__all__ if not name.endswith("Filter")]

@@ -86,7 +86,11 @@ def test_files_that_cannot_be_measured_are_refused(table, tmp_path):
     assert "--model" in run("evaluate", saved(table[["cpu", "label"]], tmp_path / "plain.csv"), status=1)
 
 
-def test_tuning_mends_a_deaf_threshold_without_the_labels_held_aside(table, path, tmp_path):
+def test_tuning_mends_a_deaf_threshold_without_the_labels_held_aside(table, tmp_path):
+    # A runaway saturates, which pages at any threshold.
+    surges = Simulation(2, interval=STEP, faults=[each._replace(kind="surge") for each in FAULTS])
+    table = frame(surges, TICKS).assign(label=table.label)
+    path = saved(table, tmp_path / "surges.csv")
     deaf = write_config(tmp_path, detection={"threshold": 12})
     tuned = answer("tune", path, "--config", deaf)
     best = max(each["page_f1"] for each in tuned["validation"])

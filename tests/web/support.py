@@ -44,6 +44,7 @@ def trace(hosts, ticks, values=None, metrics=("cpu", "memory", "traffic"), verdi
         time,
         verdict,
         score,
+        np.full(len(host), np.inf),
         parts,
         values,
         usual,

@@ -101,7 +101,7 @@ class Fleet:
 
     def feed_died(self, last_sample_time: float, now: float) -> list[Event]:
         last = self._state.feed
-        if self._machine.find(None, "feed/"):
+        if self._machine.find(None, "fleet/"):
             return []
         since = min(last_sample_time, now) if last_sample_time > 0 else now
         # A feed can die twice after the same last sample, and the second time needs an id of its own.

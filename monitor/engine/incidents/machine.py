@@ -7,52 +7,57 @@ what follows: the next state, and which event to publish, if any. An open incide
 import math
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from typing import Literal, get_args
+from itertools import accumulate, groupby
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from monitor.engine.findings import Edge, Extremes, Finding
 from monitor.engine.incidents import summaries
-from monitor.events import Blame, Event, Severity, incident_id, moment
+from monitor.events import Blame, Event, Severity, incident_id, moment, rank
 
 MOST_BLAMED = 5
 REMEMBERED = 16  # ended incidents of a host that can still be marked as normal
 
 
 class Signal(StrEnum):
-    WARNING = "warning"  # a finding begins at this severity, or rises to it
+    INFO = "info"  # a finding begins at this severity, or rises to it
+    WARNING = "warning"
     CRITICAL = "critical"
-    SPREAD = "spread"  # a finding worsens within its severity, or a fleet incident takes the incident in
-    ENDED = "ended"  # its last finding ends
+    SPREAD = "spread"  # a further finding or worse news within its severity, or a fleet incident takes it in
+    ENDED = "ended"  # its last finding ends, or the last one that was worth a page
 
 
 type State = Severity | Literal["inactive"]
 
 # fmt: off
 TRANSITIONS: dict[tuple[State, Signal], tuple[State, Literal["opened", "updated", "resolved"] | None]] = {
+    ("inactive", Signal.INFO):     ("info",     "opened"),
     ("inactive", Signal.WARNING):  ("warning",  "opened"),
     ("inactive", Signal.CRITICAL): ("critical", "opened"),
 
-    ("warning",  Signal.WARNING):  ("warning",  None),
+    ("info",     Signal.INFO):     ("info",     None),
+    ("info",     Signal.WARNING):  ("warning",  "updated"),
+    ("info",     Signal.CRITICAL): ("critical", "updated"),
+    ("info",     Signal.ENDED):    ("inactive", "resolved"),
+
+    ("warning",  Signal.INFO):     ("warning",  None),
     ("warning",  Signal.CRITICAL): ("critical", "updated"),
     ("warning",  Signal.SPREAD):   ("warning",  "updated"),
     ("warning",  Signal.ENDED):    ("inactive", "resolved"),
 
-    ("critical", Signal.WARNING):  ("critical", None),
-    ("critical", Signal.CRITICAL): ("critical", None),
+    ("critical", Signal.INFO):     ("critical", None),
     ("critical", Signal.SPREAD):   ("critical", "updated"),
     ("critical", Signal.ENDED):    ("inactive", "resolved"),
 }
 # fmt: on
 
-_rank = get_args(Severity).index
-
 
 class Incident(msgspec.Struct):
     latest: Event
     findings: dict[str, Finding]  # the last edge of each, by its key
-    dedup_key: str | None = None
+    last_news: float = 0.0
 
     @property
     def active(self) -> list[Finding]:
@@ -84,8 +89,13 @@ class IncidentMachine:
         return next((each for each in self.of(host) if any(finding.key == key for finding in each.active)), None)
 
     def report(self, findings: Iterable[Finding]) -> list[Event]:
-        """A finding that worsens or ends without having begun changes nothing."""
-        return [event for finding in findings if (event := self._take(finding))]
+        """What is found of a host at one time makes one event at most for each incident.
+
+        A finding that worsens or ends without having begun changes nothing, and one that begins again has worsened.
+        """
+        return [
+            event for _, edges in groupby(findings, lambda each: (each.host, each.time)) for event in self._take(edges)
+        ]
 
     def extremes(self, host: str, incident: str) -> list[Extremes]:
         """How far out the findings of an ended incident went, if it is still remembered."""
@@ -94,8 +104,7 @@ class IncidentMachine:
     def adopt(self, event: Event, findings: Iterable[Finding]) -> None:
         """Take over an incident that has been published already."""
         by_key = {finding.key: finding for finding in findings}
-        dedup_key = next(iter(by_key.values())).dedup_key
-        self._open.setdefault(event.host, []).append(Incident(event, by_key, dedup_key))
+        self._open.setdefault(event.host, []).append(Incident(event, by_key, event.time.timestamp()))
 
     def discard(self, incident: Incident) -> None:
         """Drop it with no event."""
@@ -116,21 +125,39 @@ class IncidentMachine:
         if saved.ended:
             self._ended[host] = saved.ended
 
-    def _take(self, finding: Finding) -> Event | None:
-        if incident := self.find(finding.host, finding.key):
-            before = incident.findings[finding.key]
-            if finding.edge == Edge.ENDS:
-                return self._end(incident, _confirmed(before, finding))
-            risen = _rank(finding.severity) > _rank(before.severity)
-            return _advance(incident, incident.latest.severity, finding, risen)
-        if finding.edge != Edge.BEGINS:
-            return None
-        for incident in self.of(finding.host):
-            if finding.dedup_key and incident.dedup_key == finding.dedup_key:
-                return _advance(incident, incident.latest.severity, finding, risen=True)
-        incident = Incident(self._draft(finding), {}, finding.dedup_key)
-        self._open.setdefault(finding.host, []).append(incident)
-        return _advance(incident, "inactive", finding, risen=True)
+    def _take(self, findings: Iterable[Finding]) -> Iterator[Event]:
+        ends, news = list[Finding](), list[Finding]()
+        for finding in findings:
+            (ends if finding.edge == Edge.ENDS else news).append(finding)
+        touched: dict[str, tuple[Incident, State, list[Finding]]] = {}
+        for finding in sorted(news, key=lambda each: not self.find(each.host, each.key)):  # so that others can join
+            if not (incident := self.find(finding.host, finding.key)) and finding.edge != Edge.BEGINS:
+                continue
+            if not (incident := incident or self._related(finding)):
+                incident = Incident(self._draft(finding), {})
+                self._open.setdefault(finding.host, []).append(incident)
+            elif incident.latest.severity == "info" and self._same_metric(finding):  # that one speaks for it
+                finding = replace(finding, severity="info")
+            state: State = incident.latest.severity if incident.findings else "inactive"
+            touched.setdefault(incident.latest.id, (incident, state, []))[2].append(finding)
+            incident.findings[finding.key], incident.last_news = finding, finding.time
+        yield from filter(None, (_advance(*each) for each in touched.values()))
+        for finding in ends:
+            if incident := self.find(finding.host, finding.key):
+                yield from filter(None, [self._end(incident, _confirmed(incident.findings[finding.key], finding))])
+
+    def _related(self, finding: Finding) -> Incident | None:
+        """One cause is one incident: a leak and the level that it reaches, or metrics that go wrong together."""
+        if incident := self._same_metric(finding):
+            return incident
+        alike = (each for each in reversed(self.of(finding.host)) if each.latest.kind == finding.kind != "trend")
+        return next((each for each in alike if each.last_news >= finding.joins_since), None)
+
+    def _same_metric(self, finding: Finding) -> Incident | None:
+        """The incident that has paged for this metric's trend, if the finding is its anomaly, or the reverse."""
+        other = {"anomaly": "trend", "trend": "anomaly"}.get(finding.kind)
+        incident = self.find(finding.host, f"{other}/{finding.subject}")
+        return incident if incident and incident.latest.severity != "info" else None
 
     def _draft(self, finding: Finding) -> Event:
         """What stays the same for all of an incident's events."""
@@ -153,15 +180,15 @@ class IncidentMachine:
 
     def _end(self, incident: Incident, finding: Finding) -> Event | None:
         incident.findings[finding.key] = finding
-        if incident.active:
+        if any(each.severity != "info" or incident.latest.severity == "info" for each in incident.active):
             return None
         latest, endings = incident.latest, incident.findings.values()
         self.discard(incident)
         self._remember(latest, [each.extremes for each in endings if each.extremes])
         # It has recovered only if every finding has.
-        cause = next((each for each in (finding, *endings) if each.reason != "recovered"), finding)
+        cause = next((each for each in (finding, *endings) if _belies(each, latest)), finding)
         if cause.reason == "new_normal" and cause.metrics:  # what stayed may not be what began it
-            latest = replace(latest, metrics=cause.metrics[:MOST_BLAMED])
+            latest = replace(latest, metrics=_blamed([cause]))
         ending = replace(
             latest,
             reason=cause.reason,
@@ -191,21 +218,34 @@ def _transition(state: State, signal: Signal, draft: Event, time: float) -> Even
     return replace(draft, event=step, severity=severity, time=max(draft.time, moment(time)))
 
 
-def _advance(incident: Incident, state: State, finding: Finding, risen: bool) -> Event | None:
-    """The worst finding speaks for the incident."""
-    incident.findings[finding.key] = replace(finding, metrics=finding.metrics[:MOST_BLAMED])
-    findings = sorted(incident.active, key=lambda each: (_rank(each.severity), each.score), reverse=True)
+def _advance(incident: Incident, state: State, news: list[Finding]) -> Event | None:
+    """The worst finding speaks for the incident, and the newest are named next."""
+    newest = sorted(incident.active, key=lambda each: (each.severity != "info", each.time, _share(each)), reverse=True)
+    worst = max(newest, key=lambda each: rank(each.severity))
+    metrics = _blamed([worst, *newest])
     draft = replace(
         incident.latest,
-        score=_score(findings[0], incident.latest),
-        summary=findings[0].summary,
-        metrics=_blamed(findings),
-        seconds_left=findings[0].seconds_left,
-        fault=findings[0].fault,
+        check=worst.check,
+        score=_score(news[0], incident.latest),
+        summary=summaries.with_others(worst.summary, metrics),
+        metrics=metrics,
+        seconds_left=worst.seconds_left,
+        fault=worst.fault,
     )
-    event = _transition(state, Signal(finding.severity) if risen else Signal.SPREAD, draft, finding.time)
+    severity = max((each.severity for each in news), key=rank)
+    risen = state == "inactive" or rank(severity) > rank(state)
+    event = _transition(state, Signal(severity) if risen or severity == "info" else Signal.SPREAD, draft, news[0].time)
     incident.latest = event or incident.latest
     return event
+
+
+def _share(finding: Finding) -> float:
+    return sum(blame.share for blame in finding.metrics)
+
+
+def _belies(ending: Finding, latest: Event) -> bool:
+    """Whether the incident cannot be said to have recovered. What was never worth its page has no say."""
+    return ending.reason != "recovered" and (ending.severity != "info" or latest.severity == "info")
 
 
 def _score(finding: Finding, latest: Event) -> float:
@@ -213,20 +253,20 @@ def _score(finding: Finding, latest: Event) -> float:
 
 
 def _blamed(findings: list[Finding]) -> list[Blame]:
-    if len(findings) == 1:
-        return findings[0].metrics
     blames: dict[str, Blame] = {}
     for blame in (blame for finding in findings for blame in finding.metrics):
         blames.setdefault(blame.name, blame)
-    total = sum(blame.share for blame in blames.values()) or 1.0
-    return [replace(blame, share=round(blame.share / total, 3)) for blame in blames.values()][:MOST_BLAMED]
+    # No share is larger than one before it, since the order tells the blame.
+    shares = list(accumulate((blame.share or 1.0 for blame in blames.values()), min))
+    shared = zip(blames.values(), shares, strict=True)
+    return [replace(blame, share=round(share / sum(shares), 3)) for blame, share in shared][:MOST_BLAMED]
 
 
 def _confirmed(before: Finding, ending: Finding) -> Finding:
     """Other settings can make a check content with the same values, so then a recovery must show in the values."""
     if ending.reason != "recovered" or ending.settings == before.settings:
         return ending
-    values = {blame.name: blame.value for blame in ending.metrics}
+    values = {blame.name: blame.value for blame in ending.metrics if blame.value is not None}
     if all(_is_back(blame, values.get(blame.name, math.nan)) for blame in before.metrics):
         return ending
     return abandoned(replace(ending, metrics=before.metrics), ending.time)

@@ -1,10 +1,19 @@
 """Events as people read them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from monitor.engine.findings import Finding
 from monitor.events import Blame, Event, Reason
 
+PREFIXED = ("B", "b", "bit", "W", "Hz")  # units that take k, M, G and T
+
+_DIGITS = "0123456789.e+-"
+_RECOVERIES = {
+    "silence": "is reporting again",
+    "trend": "has stopped climbing",
+    "stuck": "is moving again",
+    "missing": "is being sent again",
+}
 _ENDINGS: dict[Reason, str] = {
     "recovered": "{what} is back to normal",
     "new_normal": "{what} has stayed at its new level, which now counts as normal",
@@ -30,29 +39,51 @@ def span(seconds: float) -> str:
     return f"{seconds:.0f} seconds"
 
 
-def anomaly(host: str, metrics: Sequence[Blame], percent: Collection[str], rates: Collection[str]) -> str:
-    first, others = metrics[0], [blame.name for blame in metrics[1:]]
-    unit = "%" if first.name in percent else "/s" if first.name in rates else ""
+def quantity(value: float, unit: str, digits: int = 3) -> str:
+    """52 MB/s, 98% or 1.2k."""
+    return _with_unit(amount(value, digits), unit)
+
+
+def _with_unit(text: str, unit: str) -> str:
+    if not unit or unit[0] in "%/":
+        return text + unit
+    number = text.rstrip("kMGT")
+    return f"{number} {text.removeprefix(number)}{unit}" if unit.partition("/")[0] in PREFIXED else f"{text} {unit}"
+
+
+def anomaly(host: str, blame: Blame, below: float, above: float) -> str:
+    """`below` and `above` are the metric's fixed limits."""
+    now, unit = blame.value or 0.0, blame.unit
+    if not below <= now <= above:
+        side, limit = ("above", above) if now > above else ("below", below)
+        return f"{blame.name} is {quantity(now, unit, 4)} on {host}, {side} its limit of {quantity(limit, unit, 4)}"
     # As few digits as tell the value from the range.
-    assert first.value is not None
-    numbers = (first.value, first.low, first.high)
+    numbers = (now, blame.low, blame.high)
     digits = next((n for n in range(2, 9) if len({amount(x, n) for x in numbers}) == len(set(numbers))), 9)
-    value, low, high = (amount(x, digits) for x in numbers)
-    usual = low if low == high else f"{low}{' to ' if first.low < 0 else '-'}{high}"
-    text = f"{first.name} is {value}{unit} on {host}"
-    if first.low <= first.value <= first.high:
-        text += f", which does not fit its other metrics; {amount(first.expected)}{unit} was expected"
-    else:
-        text += f"; {usual}{unit} is usual at this hour"
-    return text + (f" (also {', '.join(others[:3])}{' and more' * (len(others) > 3)})" if others else "")
+    value, low, high = (quantity(x, unit, digits) for x in numbers)
+    if blame.low <= now <= blame.high:
+        return f"{blame.name} is {value} on {host}, which is usual, but its rhythm or its relation to the others is not"
+    number = amount(blame.low, digits).rstrip("kMGT")
+    alike = blame.low >= 0 and (not blame.low or low.lstrip(_DIGITS) == high.lstrip(_DIGITS))
+    usual = high if low == high else f"{number}-{high}" if alike else f"{low} to {high}"
+    return f"{blame.name} is {value} on {host}; {usual} is usual at this hour"
+
+
+def with_others(summary: str, metrics: Sequence[Blame]) -> str:
+    others = [blame.name for blame in metrics[1:]]
+    return summary + (f" (also {', '.join(others[:3])}{' and more' * (len(others) > 3)})" if others else "")
 
 
 def trend(host: str, blame: Blame, lasted: float, seconds_left: float | None) -> str:
-    assert blame.value is not None
-    unit = "%" * (seconds_left is not None)
-    rise = f"from {amount(blame.expected)}{unit} to {amount(blame.value)}{unit} in {span(lasted)}"
+    rise = f"from {quantity(blame.expected, blame.unit)} to {quantity(blame.value or 0, blame.unit)} in {span(lasted)}"
     outlook = "" if seconds_left is None else f"; at this rate it reaches 100% in {span(seconds_left)}"
     return f"{blame.name} on {host} has climbed {rise}{outlook}"
+
+
+def data(host: str, blame: Blame, lasted: float) -> str:
+    if blame.value is None:
+        return f"{host} has not sent {blame.name} for {span(lasted)}"
+    return f"{blame.name} on {host} has been stuck at {quantity(blame.value, blame.unit)} for {span(lasted)}"
 
 
 def silence(host: str, lasted: float) -> str:
@@ -60,8 +91,10 @@ def silence(host: str, lasted: float) -> str:
 
 
 def ending(latest: Event, reason: Reason) -> str:
-    if latest.kind != "anomaly" and reason == "recovered":
-        return f"{_what(latest)} {'is reporting again' if latest.kind == 'silence' else 'has stopped climbing'}"
+    if reason == "recovered" and (check := latest.check or latest.kind) in _RECOVERIES:
+        return f"{_what(latest)} {_RECOVERIES[check]}"
+    if reason == "retired" and latest.check == "missing":
+        return f"{_what(latest)} is no longer expected"
     return _ENDINGS[reason].format(what=_what(latest))
 
 

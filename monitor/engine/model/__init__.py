@@ -1,3 +1,1 @@
-"""A host's model, compiled. `step` takes each sample through `expecting`, `measuring`, `detectors`, `hysteresis`
-and `learning`; docs/detection.md tells the same story in words.
-"""
+"""What is learned about a host. `step` takes each sample through it and the checks; see docs/formulas.md."""

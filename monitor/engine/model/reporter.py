@@ -1,21 +1,30 @@
-"""The model's findings. Nothing else reads or writes the kernels' lanes, each of which follows one finding."""
+"""The model's findings. Nothing else outside the kernels reads or writes the episodes."""
 
-from typing import Any
+from typing import Any, get_args
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from monitor.engine.checks.limit import SATURATED
 from monitor.engine.features import Features
 from monitor.engine.findings import Edge, Extremes, Finding
 from monitor.engine.incidents import summaries
-from monitor.engine.model.state import BEGAN, MUTED, NEW_NORMAL, RECOVERED, TREND, ModelState, ScoreBuffer
-from monitor.events import Blame, Event, Reason
+from monitor.engine.model import episodes
+from monitor.engine.model.arrays import HOUR, ModelState, ScoreBuffer
+from monitor.engine.model.episodes import ANOMALY, CHECKS, DATA, KINDS, TREND
+from monitor.events import Blame, Event, Reason, Severity
 from monitor.samples import Rows
 
-SOURCES = (("surprise", "0"), ("surprise", "1"), ("trend", ""))  # each lane's check and subject
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+JOIN_SAMPLES = 12  # or an hour if that is longer: a metric that strays so soon after an incident's news belongs to it
 
-_REASONS: dict[int, Reason] = {RECOVERED: "recovered", NEW_NORMAL: "new_normal", MUTED: "maintenance"}
+_REASONS: dict[int, Reason] = {
+    episodes.RECOVERED: "recovered",
+    episodes.NEW_NORMAL: "new_normal",
+    episodes.MUTED: "maintenance",
+    episodes.RETIRED: "retired",
+    episodes.RESET: "reset",
+}
 
 
 class Reporter:
@@ -23,85 +32,96 @@ class Reporter:
 
     def __init__(self, features: Features, model: ModelState, settings: Any, digest: str) -> None:
         self._features, self._model, self._settings, self._digest = features, model, settings, digest
-        self._percent = {name for name, rule in zip(features.names, features.rules, strict=True) if rule["percent"]}
-        self._origins: dict[int, Blame] = {}  # the usual range climbs with a leak, so it is told against its start
 
     def with_news(self, slots: Rows) -> Rows:
         """The positions of the slots that have findings to take."""
-        return np.flatnonzero(self._model.lanes["notice"][slots].any(axis=1))
+        return np.flatnonzero(self._model.hosts["news"][slots])
 
     def take(
         self, slot: int, host: str, labels: dict[str, str], buffer: ScoreBuffer, row: int, fault: str | None
     ) -> list[Finding]:
         """The edges that the kernel left at this row."""
-        findings = []
-        for index, lane in enumerate(self._model.lanes[slot]):
-            notice, lane["notice"] = int(lane["notice"]), 0
-            if not notice:
-                continue
+        self._model.hosts["news"][slot], time, findings = False, float(buffer.time[row]), []
+        for j, kind in np.argwhere(self._model.episodes["notice"][slot]).tolist():
+            episode, metric = self._model.episodes[slot, j, kind], self._model.metrics[slot, j]
+            notice, episode["notice"] = int(episode["notice"]), 0
+            started, blame = float(episode["started"]), self._blame(slot, j, buffer, row)
+            spells = metric["strayed"], self._model.hosts[slot]["restless"]
+            margin = max(HOUR, JOIN_SAMPLES * buffer.interval[row])
+            strayed = min([started, *(spell["since"] for spell in spells if spell["last"] > time - margin / 2)])
             finding = Finding(
-                edge=Edge.BEGINS if notice == BEGAN else Edge.WORSENS,
-                time=float(buffer.time[row]),
+                edge=Edge.BEGINS,
+                time=time,
                 host=host,
-                check=SOURCES[index][0],
-                subject=SOURCES[index][1],
-                kind="trend" if index == TREND else "anomaly",
-                severity="critical" if lane["critical"] else "warning",
+                check=CHECKS[episode["check"]],
+                subject=blame.name,
+                kind=KINDS[kind],
+                severity=SEVERITIES[episode["severity"]],
                 score=float(buffer.score[row]),
-                metrics=self._blame(slot, index, buffer, row),
+                metrics=[blame],
                 settings=self._digest,
-                started=float(lane["started"]),
+                started=started,
                 labels=labels,
+                joins_since=float(strayed - margin),
             )
             if notice in _REASONS:
                 finding = replace(finding, edge=Edge.ENDS, reason=_REASONS[notice], extremes=self.forget(slot, finding))
-            elif index == TREND:
-                finding = self._told_as_trend(slot, host, finding)
+            elif kind == TREND:
+                finding = self._as_trend(host, finding, float(episode["origin"]), float(metric["trend"]["rate"]))
+            elif kind == DATA:
+                finding = replace(finding, summary=summaries.data(host, blame, time - started))
             else:
-                summary = summaries.anomaly(host, finding.metrics, self._percent, self._features.counters)
+                rule = self._features.rules[j]
+                summary = summaries.anomaly(host, blame, float(rule["below"]), float(rule["above"]))
                 finding = replace(finding, summary=summary, fault=fault)
             findings.append(finding)
         return findings
 
     def follows(self, slot: int, finding: Finding) -> bool:
         """Whether the model will report this finding's end."""
-        index = _lane_of(finding)
-        if index is None or not self._model.lanes[slot, index]["open"]:
+        episode = self._episode(slot, finding)
+        if episode is None or not episode["check"]:
             return False
-        if finding.settings == self._digest:
-            return True
-        warm = self._model.hosts[slot]["seen"] >= self._settings["warm_up"]
-        return bool(warm and self._members(slot, index) and not (index == TREND and self._settings["textbook"]))
+        return finding.settings == self._digest or self._can_judge(slot, finding)
 
     def seed(self, slot: int, event: Event) -> list[Finding]:
-        """Follow an incident that was found elsewhere, if a lane is free."""
-        lanes = self._model.lanes[slot]
-        free = [index for index in ([TREND] if event.kind == "trend" else range(TREND)) if not lanes[index]["open"]]
-        if not free or not event.metrics:
-            return []
-        index, lane = free[0], lanes[free[0]]
-        lane["open"], lane["critical"] = True, event.severity == "critical"
-        lane["started"], lane["last_raised"] = event.started_at.timestamp(), np.inf  # the next sample's time
+        """Follow an incident that was found elsewhere."""
+        findings = []
         for blame in event.metrics:
-            if blame.name in self._features.names:
-                metric = self._model.metrics[slot, self._features.names.index(blame.name)]
-                metric["lanes"] |= 1 << index
-                metric["lowest"] = metric["highest"] = blame.value
-        if index == TREND:
-            self._origins[slot], lane["origin"] = event.metrics[0], event.metrics[0].expected
-        return [Finding.behind(event, *SOURCES[index])]
+            check = event.check or ("trend" if event.kind == "trend" else "surprise")
+            finding = replace(Finding.behind(event, check, blame.name), metrics=[blame])
+            episode = self._episode(slot, finding)
+            if episode is None or episode["check"] or check not in CHECKS or not self._can_judge(slot, finding):
+                continue
+            j, value = self._features.names.index(blame.name), blame.expected if blame.value is None else blame.value
+            full = self._features.rules[j]["percent"] and value >= SATURATED
+            lost = event.severity == "critical" and value < blame.low / 10
+            fields = {
+                "check": CHECKS.index(check),
+                "severity": SEVERITIES.index(event.severity),
+                "started": finding.started,
+                "unacceptable": finding.started,
+                "reported": np.inf,  # what the checks find of it now is no news
+                "last_raised": np.inf,  # the next sample's time
+                "origin": blame.expected,
+                "distance": abs(value - blame.expected),
+                "lowest": value,
+                "highest": value,
+                "held_below": 3 * abs(value) if lost else -np.inf,
+                "held_above": SATURATED if full else np.inf,
+            }
+            for name, each in fields.items():
+                episode[name] = each
+            findings.append(finding)
+        return findings
 
     def forget(self, slot: int, finding: Finding) -> Extremes:
-        """Stop following it. Returns how far out its metrics went."""
-        if (index := _lane_of(finding)) is None:
+        """Stop following it. Returns how far out its metric went."""
+        if (episode := self._episode(slot, finding)) is None:
             return {}
-        metrics, names = self._model.metrics[slot], self._features.names
-        extremes = {names[j]: metrics[["lowest", "highest"]][j].item() for j in self._members(slot, index)}
-        self._model.lanes[slot, index] = 0
-        metrics["lanes"] &= 0xFF ^ 1 << index
-        if index == TREND:
-            self._origins.pop(slot, None)
-        return extremes
+        lowest, highest = float(episode["lowest"]), float(episode["highest"])
+        known, episode["check"], episode["severity"] = episode["check"] and lowest <= highest, 0, 0
+        return {finding.subject: (lowest, highest)} if known and finding.kind != KINDS[DATA] else {}
 
     def accept(self, slot: int, extremes: Extremes) -> None:
         """From now on, values as far out as these are usual."""
@@ -110,53 +130,32 @@ class Reporter:
                 metric["accepted_low"] = np.fmin(metric["accepted_low"], extremes[name][0])
                 metric["accepted_high"] = np.fmax(metric["accepted_high"], extremes[name][1])
 
-    def save(self, slot: int) -> dict[str, Any]:
-        return {"origin": msgspec.to_builtins(self._origins.get(slot))}
+    def _episode(self, slot: int, finding: Finding) -> Any:
+        if finding.kind not in KINDS or finding.subject not in self._features.names:
+            return None
+        return self._model.episodes[slot, self._features.names.index(finding.subject), KINDS.index(finding.kind)]
 
-    def load(self, slot: int, facts: dict[str, Any]) -> None:
-        if facts["origin"]:
-            self._origins[slot] = msgspec.convert(facts["origin"], Blame)
+    def _can_judge(self, slot: int, finding: Finding) -> bool:
+        warm = self._model.hosts[slot]["seen"] >= self._settings["warm_up"]
+        known = self._model.metrics[slot, self._features.names.index(finding.subject)]["seen"] > 0
+        return bool(warm and known and (finding.kind == KINDS[ANOMALY] or not self._settings["textbook"]["on"]))
 
-    def clear(self, slot: int) -> None:
-        self._origins.pop(slot, None)
+    def _blame(self, slot: int, j: int, buffer: ScoreBuffer, row: int) -> Blame:
+        value = float(buffer.value[row, j])
+        expected, low, high = (_short(column[row, j]) for column in (buffer.expected, buffer.low, buffer.high))
+        name, share, unit = self._features.names[j], float(buffer.share[row, j]), self._features.unit(slot, j)
+        return Blame(name, None if np.isnan(value) else value, expected, low, high, share, unit)
 
-    def _told_as_trend(self, slot: int, host: str, finding: Finding) -> Finding:
-        lane, now = self._model.lanes[slot, TREND], finding.metrics[0]
-        if finding.edge == Edge.BEGINS:
-            assert now.value is not None
-            origin = float(lane["origin"])
-            reach = abs(min(now.high - now.expected, now.expected - now.low, (now.value - origin) / 2))
-            low, high = _short(origin - reach), _short(origin + reach)
-            self._origins[slot] = replace(now, expected=_short(origin), low=low, high=high)
-        blame = replace(self._origins[slot], value=now.value)
-        left = round(float(lane["seconds_left"])) if blame.name in self._percent else None
+    def _as_trend(self, host: str, finding: Finding, origin: float, rate: float) -> Finding:
+        """The usual range climbs with a leak, so it is told against where it began."""
+        now, value = finding.metrics[0], finding.metrics[0].value or 0.0
+        reach = abs(min((now.high - now.low) / 2, (value - origin) / 2))
+        blame = replace(now, expected=_short(origin), low=_short(origin - reach), high=_short(origin + reach))
+        percent = self._features.rules[self._features.names.index(now.name)]["percent"]
+        left = round(max(100 - value, 0) / rate) if percent else None
         summary = summaries.trend(host, blame, finding.time - finding.started, left)
         return replace(finding, metrics=[blame], summary=summary, seconds_left=left)
 
-    def _members(self, slot: int, index: int) -> list[int]:
-        return [int(column) for column in np.flatnonzero(self._model.metrics["lanes"][slot] & 1 << index)]
-
-    def _blame(self, slot: int, index: int, buffer: ScoreBuffer, row: int) -> list[Blame]:
-        share = buffer.share[row] + 1e-30
-        columns = [j for j in self._members(slot, index) if not np.isnan(buffer.value[row, j])]
-        total = float(share[columns].sum())
-        return [
-            Blame(
-                self._features.names[j],
-                float(buffer.value[row, j]),
-                _short(buffer.expected[row, j]),
-                _short(buffer.low[row, j]),
-                _short(buffer.high[row, j]),
-                round(float(share[j]) / total, 3),
-            )
-            for j in sorted(columns, key=lambda j: -share[j])
-        ]
-
-
-def _lane_of(finding: Finding) -> int | None:
-    source = finding.check, finding.subject
-    return SOURCES.index(source) if source in SOURCES else None
-
 
 def _short(value: float) -> float:
-    return float(f"{value:.7g}")
+    return float(f"{value:.7g}") if np.isfinite(value) else 0.0

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detectors.kernels import autoencoder, lof
-from monitor.engine.model import training
-from monitor.engine.model.state import QUARTER, QUARTERS_KEPT, ModelState, Workspace
+from monitor.engine.model import seasonality, training
+from monitor.engine.model.arrays import ModelState, Workspace
+from monitor.engine.model.seasonality import QUARTER
 from monitor.engine.results import assign
 from monitor.samples import Floats
 
@@ -25,24 +26,18 @@ class Legend(NamedTuple):
 
 
 def clear(model: ModelState, slot: int) -> None:
-    for array in (
-        model.hosts,
-        model.metrics,
-        model.lanes,
-        model.detectors,
-        model.quarters,
-        *_fitted(model).values(),
-    ):
+    for name in "hosts", "episodes", "detectors", "peaks", "detector_peaks", "quarters":
+        getattr(model, name)[slot] = 0
+    for array in _fitted(model).values():
         array[slot] = 0
-    model.habits[slot] = model.metrics["accepted_low"][slot] = model.metrics["accepted_high"][slot] = np.nan
+    model.metrics[slot], model.habits[slot] = model.blank, np.nan
     lof.clear(model.windows, slot)
     autoencoder.initialise(model.nets, slot, seed=0)
 
 
 def save(model: ModelState, slot: int) -> dict[str, NDArray[Any]]:
-    arrays = {
-        name: getattr(model, name)[slot].copy() for name in ("metrics", "lanes", "detectors", "habits", "quarters")
-    }
+    names = "metrics", "episodes", "peaks", "habits", "quarters", "detectors", "detector_peaks"
+    arrays = {name: getattr(model, name)[slot].copy() for name in names}
     arrays |= {name: array[slot : slot + 1].copy() for name, array in _fitted(model).items()}
     return arrays | {"host": model.hosts[slot : slot + 1].copy(), "window": lof.points(model.windows, slot)}
 
@@ -59,10 +54,11 @@ def load(
     reset = [name for j, name in enumerate(legend.metrics) if j not in kept and name in saved.metrics]
 
     assign(model.hosts[slot : slot + 1], arrays["host"])
-    assign(model.lanes[slot], arrays["lanes"])
-    metrics = model.metrics[slot, new]
-    assign(metrics, arrays["metrics"][old])
-    model.metrics[slot, new], model.habits[slot, new] = metrics, arrays["habits"][old]
+    for name in "metrics", "episodes":
+        records = getattr(model, name)[slot, new]
+        assign(records, arrays[name][old])
+        getattr(model, name)[slot, new] = records
+    model.peaks[slot, new], model.habits[slot, new] = arrays["peaks"][old], arrays["habits"][old]
     model.quarters[slot] = arrays["quarters"]
     if saved.preset != legend.preset or not kept:
         model.hosts[["seen", "learned", "admit_at", "rows"]][slot] = 0
@@ -70,6 +66,7 @@ def load(
     for index, name in enumerate(saved.detectors):
         if name in legend.detectors:
             assign(model.detectors[slot, legend.detectors.index(name), ...], arrays["detectors"][index, ...])
+            model.detector_peaks[slot, legend.detectors.index(name)] = arrays["detector_peaks"][index]
 
     window, halves = arrays["window"], len(work.point) // len(legend.metrics)
     spread = np.zeros((len(window), halves, len(legend.metrics)), np.float32)
@@ -78,7 +75,7 @@ def load(
     lof.load(model.windows, slot, points)
 
     same_size = arrays["nets.weights"].shape[2] == model.nets.weights.shape[2]
-    if same_size and saved[:2] == legend[:2]:
+    if arrays["nets.weights"].shape[1:] == model.nets.weights.shape[1:] and saved[:2] == legend[:2]:
         for name, array in _fitted(model).items():
             array[slot] = arrays[name][0]
     else:
@@ -96,10 +93,10 @@ def realign(model: ModelState, slot: int, convert: Callable[[Floats], Floats]) -
         return
     habits, laps = model.habits[slot], model.quarters[slot]
     places = np.flatnonzero(~np.isnan(habits).all(axis=(0, 2)))
-    quarters = np.append(laps[places].astype(np.int64) * QUARTERS_KEPT + places, model.hosts["quarter"][slot])
+    quarters = np.append(laps[places].astype(np.int64) * seasonality.KEPT + places, model.hosts["quarter"][slot])
     moved = (convert(quarters * QUARTER) // QUARTER).astype(np.int64)
     cells, habits[:], laps[:] = habits[:, places], np.nan, 0
-    lap, place = np.divmod(moved[:-1], QUARTERS_KEPT)
+    lap, place = np.divmod(moved[:-1], seasonality.KEPT)
     habits[:, place], laps[place], model.hosts["quarter"][slot] = cells, lap, moved[-1]
 
 

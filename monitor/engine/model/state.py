@@ -1,204 +1,121 @@
-"""The plain arrays that the model's kernels work on. Each has a slot for every host of a model group."""
+"""The fields of the model's records, gathered from the modules that use them, and the arrays that hold them."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from detectors.kernels import autoencoder, gaussian, lof
 from monitor.config.detection import Detection
 from monitor.config.detectors import Detectors
-from monitor.engine.model.tuning import Tuning
-from monitor.samples import Floats
+from monitor.engine.checks import band, data, limit, trend
+from monitor.engine.checks.surprise import check, correlation, pattern, residuals, score
+from monitor.engine.model import baseline, blocks, changes, episodes, seasonality, textbook
+from monitor.engine.model.arrays import ModelState, Records, Workspace, record
 
-Records = NDArray[Any]
-Singles = NDArray[np.float32]
-
-MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
-QUARTER = 900.0  # habits are kept by the quarter of an hour
-QUARTERS_A_DAY = 96
-QUARTERS_KEPT = 21 * QUARTERS_A_DAY + 4
-SATURATED = 95.0  # percent
-
-DETECTORS = ("lof", "autoencoder", "jump", "drift", "correlation", "record")
-LOF, AUTOENCODER, JUMP, DRIFT, CORRELATION, RECORD = range(6)
-BUILT_IN, TEXTBOOK_BUILT_IN = 6, 2
-LANES, TREND = 3, 2  # a host can have two anomalies open at once, and in the last lane a trend
-ANOMALIES = (1 << TREND) - 1
-NOTHING, BEGAN, WORSENED, RECOVERED, NEW_NORMAL, MUTED = range(6)
-
-
-def _record(**fields: Any) -> np.dtype[Any]:
-    return np.dtype(list(fields.items()), align=True)
+# Every constant that was chosen by measuring. benchmarks/ablation.py tries each one at other values.
+PARAMETERS: dict[str, Any] = {
+    "blocks": blocks.Parameters(),
+    "baseline": baseline.Parameters(),
+    "episodes": episodes.Parameters(),
+    "surprise": score.Parameters(),
+    "residuals": residuals.Parameters(),
+    "correlation": correlation.Parameters(),
+    "pattern": pattern.Parameters(),
+    "impact": check.Parameters(),
+    "band": band.Parameters(),
+    "trend": trend.Parameters(),
+    "data": data.Parameters(),
+}
 
 
-# How far out something gets: the `peak` of the current block of samples, and a `size` that follows those peaks.
-TAIL = _record(size="f8", peak="f8")
-DETECTOR = _record(mean="f8", recent="f8", tail=TAIL)
-HOST = _record(
+def _fields(*parts: np.dtype[Any]) -> Mapping[str, Any]:
+    return {name: part[name] for part in parts for name in part.names or ()}
+
+
+HOST = record(
     rows="i8",
     seen="i8",  # the rows outside maintenance
     learned="i8",  # and of those, the normal ones
     admit_at="i8",  # the count of normal rows at which the next one enters the window
-    first_time="f8",
     quarter="i8",
-    blocks="i8",
-    block_time="f8",
-    block_rows="i8",
-    fatigue="f8",  # a fading count of its incidents
+    days="i8",  # of the last seven, on which it reported at this hour
+    block=blocks.BLOCK,
     score="f8",
-    raised_since="f8",  # 0 unless the latest samples were raised, with no incident to show for it yet
+    raised_since="f8",  # 0 unless the latest scores were over the threshold
+    odd_since="f8",  # the same for LOF and the autoencoder alone
+    relearn_until="f8",  # till then those two have yet to learn a change
+    restless=episodes.SPELL,
     frozen="?",
+    news="?",  # an episode has a notice
 )
-METRIC = _record(
-    seen="i8",
-    blocks="i8",
-    last_time="f8",
-    # What earlier days did in this quarter.
-    days="i8",
-    usual="f8",
-    usual_slope="f8",
-    usual_low="f8",
-    usual_high="f8",
-    # What today has done in it.
-    count="i8",
-    total="f8",
-    least="f8",
-    most="f8",
-    # The recent level, the habit's over the same time, and the regression of the one's swings on the other's.
-    level="f8",
-    usual_level="f8",
-    covariance="f8",
-    variance="f8",
-    unsettled_until="f8",  # till then the habit may be out of date, so the usual range follows the level
-    novelty="f8",  # it widens the scales, for a while, of a metric that came late, was away or has changed for good
-    centre="f8",
-    above=TAIL,  # its centre, in the last few days: with the next, that is its span
-    below=TAIL,
-    floor="f8",  # its records, which fade over weeks
-    ceiling="f8",
-    next_floor="f8",
-    next_ceiling="f8",
-    up=TAIL,  # of its jumps, like the next
-    down=TAIL,
-    away=TAIL,  # of its drift
-    previous="f8",
-    unrest="f8",  # the smoothed size of its steps
-    drift="f8",  # the smoothed distance from the habit's band
-    doubted="?",
-    troubled="?",  # in this block
-    lanes="u1",  # a bit for each incident that it is part of
-    lowest="f8",  # in those incidents, and like the next two in the user's units
-    highest="f8",
-    accepted_low="f8",
-    accepted_high="f8",
+METRIC = record(
+    **_fields(baseline.FIELDS, seasonality.FIELDS, changes.FIELDS, episodes.FIELDS, pattern.FIELDS),
+    band=band.STATE,
+    limit=limit.STATE,
+    trend=trend.STATE,
+    data=data.STATE,
 )
-LANE = _record(open="?", critical="?", notice="i1", started="f8", last_raised="f8", origin="f8", seconds_left="f8")
-# One metric of the sample in hand.
-READING = _record(
-    value="f8",  # NaN if it is missing or not believed
-    usual="f8",  # by its habit
-    swing="f8",  # of the habit, from its recent level
-    expected="f8",
-    least="f8",  # this and the next three are scales
-    up="f8",
-    down="f8",
-    span="f8",
-    habit_low="f8",
-    habit_high="f8",
-    near_low="f8",  # the habit's band, widened to where the recent level would move it
-    near_high="f8",
-    settled="?",
-    low="f8",  # the usual range that users see
-    middle="f8",
-    high="f8",
-    excused="f8",  # the part of the value that an operator has called normal
-    residual="f8",
-    outside="f8",  # above 1 when the value is outside the usual range and has moved enough
-    energy="f8",  # its part in the score, roughly
-)
-SETTINGS = _record(
-    **{name: ("f8", np.shape(default)) for name, default in Tuning._field_defaults.items()},
+SETTINGS = record(
+    **{name: record(**dict.fromkeys(each._fields, "f8")) for name, each in PARAMETERS.items()},
+    weights=("f8", score.BUILT_IN),
+    textbook=record(on="?", lof="f8", error="f8"),
     threshold="f8",
     warm_up="i8",
     accept_after="f8",
-    textbook="?",
-    textbook_lof="f8",
-    textbook_error="f8",
+    retire_after="f8",
+    breadth="f8",
+    has_percentages="?",
 )
 
 
-class ModelState(NamedTuple):
-    hosts: Records
-    metrics: Records
-    lanes: Records
-    detectors: Records
-    habits: Singles  # (slots, metrics, quarters, 3): the least, most and mean value in each quarter of three weeks
-    quarters: NDArray[np.int16]  # (slots, quarters): in which lap of that ring each place was last written
-    windows: lof.Windows
-    nets: autoencoder.Nets
-    steps: gaussian.Gaussians
+def settings_of(detection: Detection, rules: Records) -> Records:
+    settings = np.zeros(1, SETTINGS)
+    for name, parameters in PARAMETERS.items():
+        settings[name] = tuple(parameters)
+    for name in "threshold", "warm_up", "accept_after", "retire_after":
+        settings[name] = getattr(detection, name)
+    settings["weights"] = [getattr(detection.weights, name) for name in score.DETECTORS]
+    settings["textbook"] = detection.preset == "textbook", detection.textbook.lof, detection.textbook.error
+    settings["breadth"] = max(len(rules), 1) ** PARAMETERS["surprise"].breadth
+    settings["has_percentages"] = rules["percent"].any()
+    return settings
 
 
-def allocate(slots: int, width: int, detectors: int, config: Detectors, settings: Any) -> ModelState:
+def allocate(slots: int, width: int, detectors: int, sizes: Detectors, settings: Any) -> ModelState:
     """A point has a level and an unrest for each metric or, by the textbook, only its scaled value."""
-    dims, window = width if settings["textbook"] else 2 * width, config.lof
+    plain, window = settings["textbook"]["on"], sizes.lof
+    dims, floor = (width, textbook.LEAST_DISTANCE) if plain else (2 * width, settings["pattern"]["least_distance"])
+    blank = np.zeros(1, METRIC)
+    blank["accepted_low"] = blank["accepted_high"] = np.nan
     return ModelState(
         np.zeros(slots, HOST),
         np.zeros((slots, width), METRIC),
-        np.zeros((slots, LANES), LANE),
-        np.zeros((slots, detectors), DETECTOR),
-        np.zeros((slots, width, QUARTERS_KEPT, 3), np.float32),
-        np.zeros((slots, QUARTERS_KEPT), np.int16),
-        lof.allocate(slots, window.window, dims, window.neighbours, window.index, settings["least_distance"], spare=1),
-        autoencoder.allocate(slots, dims, config.autoencoder.hidden),
+        np.zeros((slots, width, len(episodes.KINDS)), episodes.EPISODE),
+        np.zeros((slots, detectors), score.DETECTOR),
+        np.zeros((slots, width, 4, blocks.KEPT), np.float32),
+        np.zeros((slots, detectors, blocks.KEPT), np.float32),
+        np.zeros((slots, width, seasonality.KEPT, 3), np.float32),
+        np.zeros((slots, seasonality.KEPT), np.int16),
+        lof.allocate(slots, window.window, dims, window.neighbours, window.index, floor, spare=1),
+        autoencoder.allocate(slots, width, sizes.autoencoder.hidden),
         gaussian.allocate(slots, width, full=True),
+        blank,
     )
-
-
-def settings_of(detection: Detection, tuning: Tuning) -> Records:
-    if detection.preset == "textbook":
-        tuning = tuning._replace(least_distance=1e-3, release=1.0, novelty=0.0)
-    own = detection.threshold, detection.warm_up, detection.accept_after, detection.preset == "textbook"
-    return np.array([(*tuning, *own, detection.textbook.lof, detection.textbook.error)], SETTINGS)
-
-
-class Workspace(NamedTuple):
-    """What a model group's hosts share: their rules, and room to work in."""
-
-    settings: Records
-    rules: Records
-    calibrated: NDArray[np.bool_]  # for each added detector
-    readings: Records
-    point: Singles
-    echo: Singles
-    steps: Floats
-    whitened: Floats
-    detectors: Floats
-    days: Floats
 
 
 def workspace_for(settings: Records, rules: Records, calibrated: tuple[bool, ...], model: ModelState) -> Workspace:
-    point, echo = np.zeros((2, len(model.windows.query)), np.float32)
-    scratch = np.zeros(len(rules)), np.zeros(len(rules)), np.zeros(model.detectors.shape[1]), np.zeros((5, 8))
+    width, dims = model.metrics.shape[1], len(model.windows.query)
     return Workspace(
-        settings, rules, np.array(calibrated, np.bool_), np.zeros(len(rules), READING), point, echo, *scratch
+        settings,
+        rules,
+        np.array(calibrated, np.bool_),
+        readings=np.zeros(len(rules), baseline.READING),
+        raw=np.zeros(model.detectors.shape[1]),
+        point=np.zeros(dims, np.float32),
+        neighbourhood=np.zeros(dims, np.float32),
+        reconstruction=np.zeros(width, np.float32),
+        steps=np.zeros(width),
+        whitened=np.zeros(width),
+        sorted=np.zeros((4, blocks.KEPT)),
     )
-
-
-class ScoreBuffer(NamedTuple):
-    """Samples in order of host and time, and the columns that scoring fills in."""
-
-    time: Floats
-    local: Floats
-    interval: Floats
-    muted: NDArray[np.bool_]
-    value: Floats
-    extra: Floats  # the raw scores of detectors that run outside the kernel
-    verdict: NDArray[np.int8]
-    score: Floats
-    detector_scores: Floats
-    expected: Floats
-    low: Floats
-    high: Floats
-    share: Floats

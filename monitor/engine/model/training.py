@@ -4,7 +4,7 @@ import numpy as np
 
 from detectors.jit import kernel
 from detectors.kernels import autoencoder, gaussian, lof
-from monitor.engine.model.state import ModelState, Singles, Workspace
+from monitor.engine.model.arrays import ModelState, Singles, Workspace
 from monitor.samples import Rows
 
 YOUNG, OFTEN, SELDOM = 1024, 32, 256  # rows
@@ -19,9 +19,9 @@ def rows_to_go(model: ModelState, slots: Rows) -> Rows:
 
 
 def train(model: ModelState, work: Workspace, slots: Rows) -> None:
-    """On points of the LOF window, which holds only normal ones."""
+    """On the levels in the LOF window's points, which are only normal ones."""
     if len(slots := slots[model.windows.heads["size"][slots] > 0]):
-        blocks = np.empty((len(slots), POINTS, len(work.point)), np.float32)
+        blocks = np.empty((len(slots), POINTS, len(work.reconstruction)), np.float32)
         _prepare(model, work, slots, blocks)
         autoencoder.train(model.nets, slots, blocks, STEPS)
 
@@ -29,11 +29,9 @@ def train(model: ModelState, work: Workspace, slots: Rows) -> None:
 @kernel
 def _prepare(model: ModelState, work: Workspace, slots: Rows, blocks: Singles) -> None:
     """Bring each Gaussian up to date, and draw points from all over each window, other ones each time."""
-    tuning = work.settings[0]
     for index in range(len(slots)):
         slot = slots[index]
-        if not tuning.textbook:
-            gaussian.factorise(model.steps, slot, tuning.least_step**2)
+        gaussian.factorise(model.steps, slot, work.settings[0].correlation.least_step ** 2)
         size, lessons = lof.size(model.windows, slot), model.nets.steps[slot] // STEPS
         for row in range(POINTS):
             lof.point(model.windows, slot, (row * size // POINTS + lessons) % size, blocks[index, row])

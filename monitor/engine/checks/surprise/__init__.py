@@ -1,0 +1,1 @@
+"""Strange for this host. Each detector has a module; `score` combines them, and `check` says what follows."""
