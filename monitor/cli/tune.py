@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -39,26 +40,55 @@ def tune(
     validation: float,
     as_json: bool,
 ) -> None:
-    """Choose `detection.threshold` on the earlier part of recorded metrics, and report on the later part."""
+    """Choose `detection.threshold` on the earlier part of recorded metrics, and report on the later part.
 
+    For the page F1, it also fits `detection.weights` to the labels.
+    """
     settings = config.load(config_path)
     batches = list(reading(paths, settings, "Reading"))
     goal = measure if pages_per_day is None else pages_per_day
     with progress("Tuning") as advance:
         tuned = tuning.tune(batches, settings, validation, goal, lambda each: advance(None, f"threshold {each:g}"))
-    if as_json:
-        tried = [{"threshold": threshold} | found for threshold, found in tuned.tried.items()]
-        held_aside = {"configured": tuned.before, "tuned": tuned.after}
-        click.echo(printing.as_json({"threshold": tuned.threshold, "validation": tried, "held_aside": held_aside}))
-        return
-    shown = [name for name in ("f1", "caught", "pages", "page_f1", "pages_per_host_day") if name in tuned.after]
-    rows = [
-        [f"{threshold:g}" + " <" * (threshold == tuned.threshold), *(printing.figure(found[name]) for name in shown)]
+    click.echo(
+        printing.as_json(_document(tuned)) if as_json else "\n".join(_lines(tuned, settings.detection.threshold))
+    )
+
+
+def _document(tuned: tuning.Tuned) -> dict[str, object]:
+    def described(trial: tuning.Trial) -> dict[str, object]:
+        return trial._asdict() | {"weights": trial.weights.model_dump()}
+
+    return {
+        "threshold": tuned.threshold,
+        "weights": tuned.chosen.weights.model_dump(),
+        "validation": [{"threshold": threshold} | found for threshold, found in tuned.tried.items()],
+        "held_aside": {"configured": tuned.before, "tuned": tuned.chosen.held_aside},
+        "fit": tuned.fitted and {"configured": described(tuned.unfitted), "fitted": described(tuned.fitted)},
+    }
+
+
+def _lines(tuned: tuning.Tuned, configured: float) -> Iterator[str]:
+    took_weights = tuned.chosen is tuned.fitted
+    tried = {
+        f"{threshold:g}" + " <" * (threshold == tuned.threshold and not took_weights): found
         for threshold, found in tuned.tried.items()
+    }
+    columns = [
+        (f"Configured, {configured:g}", tuned.before),
+        (f"Tuned, {tuned.threshold:g}", tuned.unfitted.held_aside),
     ]
-    click.echo("On the validation part:")
-    click.echo(printing.aligned([["Threshold", *(TITLES[name] for name in shown)], *rows]))
-    click.echo("\nOn the part held aside:")
-    before, after = f"Configured, {settings.detection.threshold:g}", f"Tuned, {tuned.threshold:g}"
-    click.echo(printing.side_by_side([(before, tuned.before), (after, tuned.after)]))
-    click.echo(f"\nFor config.yaml:\ndetection:\n  threshold: {tuned.threshold:g}")
+    if tuned.fitted:
+        tried[f"{tuned.threshold:g}, fitted weights" + " <" * took_weights] = tuned.fitted.validation
+        columns.append(("With fitted weights", tuned.fitted.held_aside))
+    shown = [name for name in ("f1", "caught", "pages", "page_f1", "pages_per_host_day") if name in tuned.before]
+    rows = [[title, *(printing.figure(found[name]) for name in shown)] for title, found in tried.items()]
+    yield "On the validation part:"
+    yield printing.aligned([["Threshold", *(TITLES[name] for name in shown)], *rows])
+    yield "\nOn the part held aside:"
+    yield printing.side_by_side(columns)
+    if tuned.fitted and not took_weights:
+        yield "\nThe fitted weights are no better on the validation part, so the configured ones stay."
+    yield f"\nFor config.yaml:\ndetection:\n  threshold: {tuned.threshold:g}"
+    if tuned.fitted:
+        yield "  weights:"
+        yield from (f"    {name}: {weight:g}" for name, weight in tuned.chosen.weights)

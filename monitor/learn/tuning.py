@@ -1,4 +1,4 @@
-"""Running the engine over recorded streams, and searching for its threshold."""
+"""Running the engine over recorded streams, and searching for its threshold and weights."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -10,30 +10,53 @@ from typing import NamedTuple
 from monitor.cluster import DaskCluster
 from monitor.cluster.replay import replay
 from monitor.config import Config
+from monitor.config.detection import Weights
 from monitor.engine.pipeline import Engine
 from monitor.errors import UserError
-from monitor.learn.evaluation import Evaluation
+from monitor.learn.evaluation import Evaluation, HostResults
 from monitor.samples import Samples
+lazy from monitor.learn.weights import Recording, fit
 
 # A candidate is the configured threshold times 2 ** (step / OCTAVE).
 OCTAVE = 16
 STRIDE = 8
 LOWEST, HIGHEST = -4 * OCTAVE, 8 * OCTAVE
 
+# An incident is worth about 1 / incidents of page F1, so doubling or halving a weight has to gain about two of them.
+CAUTION = 4.0
+REACH = 3.0  # a recording has all the rows above a third of the threshold, and only a sample of the rest
 
-def run(batches: Iterable[Samples], config: Config, cluster: DaskCluster | None = None) -> Evaluation:
-    evaluation = Evaluation()
+
+def run(
+    batches: Iterable[Samples], config: Config, cluster: DaskCluster | None = None, detailed: bool = False
+) -> Evaluation:
+    evaluation = Evaluation(detailed)
     with closing(replay(Engine(config), config, batches, cluster, bands=True, state=False)) as results:
         for samples, result in results:
             evaluation.add(samples, result)
     return evaluation
 
 
+class Trial(NamedTuple):
+    """A replay with these weights, at the chosen threshold."""
+
+    weights: Weights
+    validation: dict[str, float]
+    held_aside: dict[str, float]
+
+
 class Tuned(NamedTuple):
     threshold: float
     tried: dict[float, dict[str, float]]  # the measures of each candidate, on the validation part
     before: dict[str, float]  # on the part held aside, with the configured threshold
-    after: dict[str, float]
+    unfitted: Trial  # with the configured weights
+    fitted: Trial | None  # only for page F1, and a preset that has weights
+
+    @property
+    def chosen(self) -> Trial:
+        if self.fitted and self.fitted.validation["page_f1"] > self.unfitted.validation["page_f1"]:
+            return self.fitted
+        return self.unfitted
 
 
 def tune(
@@ -47,8 +70,14 @@ def tune(
 
     Each candidate is a replay of its own, since the threshold also decides which samples are learned.
     """
-    report(config.detection.threshold)
-    configured = run(batches, config)
+    fits_weights = goal == "page_f1" and config.detection.preset == "default"
+
+    def attempt(threshold: float, part: Iterable[Samples], weights: Weights = config.detection.weights) -> Evaluation:
+        report(threshold)
+        detection = config.detection.model_copy(update={"threshold": threshold, "weights": weights})
+        return run(part, config.model_copy(update={"detection": detection}), detailed=fits_weights)
+
+    configured = attempt(config.detection.threshold, batches)
     if isinstance(goal, str) and not configured.labelled:
         raise UserError("the files have no `label` column to tune by: add one, or give --pages-per-day")
     cuts = configured.cuts(share)
@@ -60,11 +89,6 @@ def tune(
     if isinstance(goal, str) and not first["incidents"]:
         raise UserError("the validation part has no labelled incident: raise --validation, or give --pages-per-day")
     end = max(cuts.values())
-
-    def attempt(threshold: float, part: Iterable[Samples]) -> Evaluation:
-        report(threshold)
-        detection = config.detection.model_copy(update={"threshold": threshold})
-        return run(part, config.model_copy(update={"detection": detection}))
 
     def candidate(step: int) -> float:
         return float(f"{config.detection.threshold * 2 ** (step / OCTAVE):.3g}") if step else config.detection.threshold
@@ -78,10 +102,22 @@ def tune(
         step = best_step(lambda step: measured(step)[goal])
     else:
         step = lowest_step(lambda step: measured(step)["pages_per_host_day"] * len(cuts) <= goal)
-    chosen = attempt(candidate(step), batches) if step else configured
-    return Tuned(
-        candidate(step), dict(sorted(tried.items())), *(each.measures(held_aside) for each in (configured, chosen))
-    )
+
+    def trial(weights: Weights, evaluation: Evaluation) -> Trial:
+        return Trial(weights, evaluation.measures(validation), evaluation.measures(held_aside))
+
+    threshold, given, fitted = candidate(step), config.detection.weights, None
+    chosen = attempt(threshold, batches) if step else configured
+    if fits_weights:
+        weights = adapt(chosen.hosts(validation), given, threshold)
+        fitted = trial(weights, chosen if weights == given else attempt(threshold, batches, weights))
+    return Tuned(threshold, dict(sorted(tried.items())), configured.measures(held_aside), trial(given, chosen), fitted)
+
+
+def adapt(hosts: Iterable[HostResults], weights: Weights, threshold: float) -> Weights:
+    """Move the weights that scored these hosts towards a better page F1: the fewer the incidents, the less far."""
+    recording = Recording((host for host in hosts if len(host.rows)), weights, threshold)
+    return fit(lambda each: recording.page_f1(recording.scores(each)), weights, CAUTION / recording.incidents, REACH)
 
 
 def best_step(worth: Callable[[int], float]) -> int:
