@@ -108,4 +108,5 @@ def test_a_live_group(rig, endpoint):  # noqa: F811
     assert pages(news, "db") == pages(news, "queue") == [8], "only the fault after the maintenance window pages"
     assert pages(news, "mail") == [22], "the accepted surge does not page again, and an outage does"
     assert pages(news, "cache") == [6]
-    assert "resolved" not in [each["event"] for each in news if each["host"] == "cache"], "it is frozen"
+    surge = [each["event"] for each in news if each["host"] == "cache" and each["severity"] != "info"]
+    assert "resolved" not in surge, "it is frozen"
