@@ -1,15 +1,17 @@
-"""This machine's CPU, memory and traffic, as native samples on the metrics topic."""
+"""This machine's CPU, memory, traffic and disk space, as native samples on the metrics topic."""
 
 import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 import psutil
 
 from monitor.config.kafka import Kafka
+from monitor.config.mappings import combined
 from monitor.events import moment
 from monitor.kafka import Cluster, Denied, KafkaError, Topic
 
@@ -22,6 +24,21 @@ PATIENCE = 5.0
 def _bytes_moved() -> dict[str, int]:
     counters = psutil.net_io_counters(pernic=True)
     return {name: each.bytes_sent + each.bytes_recv for name, each in counters.items() if name not in ("lo", "lo0")}
+
+
+def fullest_disk() -> dict[str, float | str]:
+    """Of the filesystems that count for Telegraf, which also asks the system."""
+    series, mounts = combined({})["telegraf"].series["fs_used_percent"], psutil.disk_partitions()
+    read_only = {each.mountpoint for each in mounts if "ro" in each.opts.split(",")}
+    used = {}
+    for each in sorted(mounts, key=lambda each: len(each.mountpoint)):  # of equals, the shortest name
+        # A sandbox, such as that of the systemd unit, shows them all as read-only.
+        mode = "ro" if each.mountpoint in read_only and "/" not in read_only else "rw"
+        if series.matches({"fstype": each.fstype, "mode": mode}):
+            with suppress(OSError):  # gone since, or not ours to look at
+                used[each.mountpoint] = psutil.disk_usage(each.mountpoint).percent
+    fullest = max(used, key=used.__getitem__, default=None)
+    return {"disk_used_percent": used[fullest], "disk_used_percent_of": fullest} if fullest else {}
 
 
 def measure(host: str, interval: float, stop: threading.Event) -> Iterator[bytes]:
@@ -41,7 +58,7 @@ def measure(host: str, interval: float, stop: threading.Event) -> Iterator[bytes
             "memory": psutil.virtual_memory().percent,
             "traffic": round(traffic, 1),
         }
-        yield msgspec.json.encode(sample)
+        yield msgspec.json.encode(sample | fullest_disk())
 
 
 def publish(config: Kafka, host: str, samples: Iterator[bytes]) -> None:

@@ -23,6 +23,11 @@ class Blame(msgspec.Struct, frozen=True, omit_defaults=True):
     high: float
     share: float
     unit: str = ""
+    of: str = ""  # the part of the host that the value is of, such as a filesystem
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} of {self.of}" if self.of else self.name
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -84,10 +84,13 @@ class Formula:
                 pass
             case ast.Call(ast.Name(name), [_, _, *_] as operands, []) if name in _OF_MANY:
                 ufunc = _OF_MANY[name]
+            case ast.Call(ast.Name("round"), [operand, ast.Constant(int(digits))], []) if digits < 16:
+                scaled = _Step("multiply", [self._term(operand, depth + 3), 10.0**digits])
+                return _Step("divide", [_Step("rint", [scaled]), 10.0**digits])
             case _:
                 raise ValueError(
                     f"{self._source(node)!r} is not allowed in a formula: use metrics, numbers, + - * / **, "
-                    f"{', '.join(_OF_ONE)} of one value, and {' or '.join(_OF_MANY)} of several"
+                    f"{', '.join(_OF_ONE)} of one value, {' or '.join(_OF_MANY)} of several, and round(value, digits)"
                 )
         return _Step(ufunc, [self._term(operand, depth + 1) for operand in operands])
 

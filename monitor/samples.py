@@ -14,6 +14,9 @@ MAX_METRICS = 256
 MAX_NAME_LENGTH = 255
 MAX_TIME = 7_258_118_400.0  # the year 2200
 
+# A metric may be that of one part of its host, such as the fullest filesystem. The label METRIC_of then names the part.
+OF = "_of"
+
 
 class Layout(NamedTuple):
     """Whose sample a row is, and what its columns mean."""
@@ -21,6 +24,24 @@ class Layout(NamedTuple):
     host: str
     metrics: tuple[str, ...]
     labels: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """By metric."""
+        named = ((key.removesuffix(OF), value) for key, value in self.labels if key.endswith(OF))
+        return {metric: part for metric, part in named if metric in self.metrics}
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """The labels that are about the whole host."""
+        of_parts = {metric + OF for metric in self.parts}
+        return {key: value for key, value in self.labels if key not in of_parts}
+
+
+def part_labels(names: Sequence[str]) -> list[str]:
+    """Those of a sample's fields that name the part of another."""
+    present = set(names)
+    return [name for name in names if name.endswith(OF) and name.removesuffix(OF) in present]
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,10 @@ from monitor.kafka.topics import KafkaNames
 
 CLOCK_SLACK = 600.0  # seconds that a sample may be ahead of this machine before it is worth a word
 MOST_METRICS = 40
+MEMORY_TOTALS = {
+    *(f"system.memory.{name}" for name in ("utilization", "limit", "linux.available", "linux.shared")),
+    "system.linux.memory.available",
+}
 
 
 class Line(NamedTuple):
@@ -80,6 +84,13 @@ def _settings(survey: Survey, config: Config) -> Iterator[Line]:
         yield Line("error", f"kafka.keyed is true, but these hosts are on several partitions: {some(scattered)}")
     if absent := set(config.input.labels) - {key for each in survey.samples.layouts for key, _ in each.labels}:
         yield Line("warning", f"input.labels names {some(absent)}, which no sample carries")
+    otlp = survey.series.get("otlp", set())
+    if "system.memory.usage" in otlp and not otlp & MEMORY_TOTALS:
+        yield Line(
+            "warning",
+            "the Collector sends no total of memory, so `memory` reads too low on hosts with much shared memory: "
+            "enable system.memory.utilization in its memory scraper",
+        )
     for name, mapping in config.input.mappings.items():
         asked = {source for series in mapping.series.values() for source in series.name}
         if name in survey.series and (unseen := asked - survey.series[name]):

@@ -26,9 +26,10 @@ def _interval(text: str) -> float:
 @click.option("--count", type=click.IntRange(1), help="Stop after this many samples.")
 @click.option("--stdout", is_flag=True, help="Print JSON lines, and leave Kafka alone.")
 def collect(config_path: Path | None, interval: float, host: str | None, count: int | None, stdout: bool) -> None:
-    """Send this machine's CPU, memory and traffic to the metrics topic.
+    """Send this machine's CPU, memory, traffic and disk space to the metrics topic.
 
     CPU and memory are percentages. Traffic is bytes a second, in and out, on all interfaces but loopback.
+    disk_used_percent is that of the fullest filesystem.
     """
 
     config, host, stop = load(config_path), host or socket.gethostname(), threading.Event()

@@ -39,8 +39,9 @@ def history(
 ) -> None:
     """Fetch past metrics from Prometheus, as native JSON lines for `replay`.
 
-    By default, node_exporter's cpu, memory, traffic, load and disk. For a server that asks for a login, set
-    PROMETHEUS_TOKEN, or PROMETHEUS_USER and PROMETHEUS_PASSWORD. PROMETHEUS_TENANT names a tenant of Mimir or Cortex.
+    By default, node_exporter's cpu, memory, traffic, load, disk and disk_used_percent. For a server that asks for a
+    login, set PROMETHEUS_TOKEN, or PROMETHEUS_USER and PROMETHEUS_PASSWORD. PROMETHEUS_TENANT names a tenant of Mimir
+    or Cortex.
     """
 
     settings, now, count = config.load(config_path), time.time(), 0

@@ -30,12 +30,13 @@ class Metric(Section):
 
 
 # What a name says, in any letter case. Later matches win.
-_BY_NAME = {
+_BY_NAME: dict[str, dict[str, Any]] = {
     r".*(errors|failures)": {"kind": "count"},
     r".*bytes(_.*)?": {"unit": "B"},
     r".*_seconds(_total)?": {"unit": "s"},
     r"traffic|disk|.*bytes_per_sec(ond)?": {"unit": "B/s"},
     r"cpu|memory|.*[_.]percent(age)?": {"kind": "percent"},
+    r"disk_used_percent": {"above": 97},  # a disk that has always been full is no less in trouble
     r".*_total": {"kind": "counter"},
 }
 

@@ -1,5 +1,7 @@
 """How an agent's series become metrics. The shipped mappings are in mappings.yaml, in the form that users write."""
 
+import fnmatch
+import re
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
@@ -28,6 +30,11 @@ def _formulas(texts: list[str]) -> list[str]:
 Words = Annotated[list[str], BeforeValidator(_listed)]
 
 
+@cache
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+
+
 class Series(Section):
     """A choice among an agent's series, combined into one number for each host."""
 
@@ -38,7 +45,18 @@ class Series(Section):
         None, description="A counter or a delta becomes a rate per second. Unset: as the record says, or a gauge."
     )
     combine: Literal["sum", "mean", "max", "min"] = Field("sum", description="What to do when several series match.")
+    each: str | None = Field(
+        None,
+        description="A label that names a part of a host, such as a mount point. A formula is then worked out for "
+        "each part; the highest result counts, and alerts name that part.",
+    )
     max_rate: float | None = Field(None, description="collectd: a value above this shows a host sends raw counters.")
+
+    def matches(self, labels: dict[str, str]) -> bool:
+        def fits(label: str, patterns: list[str]) -> bool:
+            return bool(_any_of(*patterns).match(labels.get(label, "")))
+
+        return all(fits(*each) for each in self.where.items()) and not any(fits(*each) for each in self.unless.items())
 
 
 class Mapping(Section):
@@ -90,6 +108,9 @@ def combined(own: dict[str, Mapping]) -> dict[str, Mapping]:
             if unknown := [each for each in mapping.uses(metric) if each not in mapping.series]:
                 known = ", ".join(mapping.series)
                 raise ValueError(f"mappings.{name}.metrics.{metric} uses {unknown[0]!r}, but its series are {known}")
+            for formula in map(Formula, mapping.metrics[metric]):
+                if len({bool(mapping.series[each].each) for each in formula.names}) > 1:
+                    raise ValueError(f"mappings.{name}: in {formula.text!r}, all series or none must have `each`")
     metrics = {metric for each in mappings.values() for metric in each.metrics}
     if len(metrics) > MAX_METRICS or sum(len(each.series) for each in mappings.values()) > MAX_SERIES:
         raise ValueError(f"mappings may define up to {MAX_METRICS} metrics from {MAX_SERIES} series")

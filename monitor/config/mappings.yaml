@@ -20,6 +20,15 @@ devices:
   # With NVMe multipath, a kernel counts on the paths, and some count on the namespace as well.
   - &nvme_paths ["nvme*c[0-9]*"]
 
+# Disk space is what df shows: used, over used and available. It is rounded, so that a quiet disk does not look stuck.
+# Images are always full, and a share would page once for each host that mounts it.
+filesystems:
+  - &not_disks [
+      tmpfs, devtmpfs, devfs, ramfs, rootfs, hugetlbfs, proc, procfs, sysfs, "cgroup*", efivarfs, nsfs, autofs, nullfs,
+      overlay, aufs, squashfs, erofs, cramfs, iso9660, cd9660, udf, UDF, CDFS,
+      "nfs*", cifs, "smb*", ceph, glusterfs, lustre, 9p, virtiofs, vboxsf, fuse, "fuse.*",
+    ]
+
 # Series are named measurement.field. Neither of Telegraf's formats says which fields are counters.
 telegraf:
   host: host
@@ -50,23 +59,29 @@ telegraf:
       name: [diskio.read_bytes, diskio.write_bytes]
       kind: counter
       unless: {name: *parts_of_disks}
+    fs_used_percent: {name: disk.used_percent, each: path, combine: max, unless: {fstype: *not_disks, mode: ro}}
   metrics:
     cpu: [100 - idle, 100 - core_idle]
     memory: 100 - available
     traffic: [network, any_network]
     load: load1
     disk: ["max(disks, paths)", disks, any_disks]
+    disk_used_percent: round(fs_used_percent, 1)
 
 # The host_metrics receiver. Its records say which sums are counters.
 otlp:
   host: [k8s.node.name, host.name, host.id]  # in a pod, host.name is the pod's
   series:
-    busy: {name: system.cpu.time, unless: {state: idle}}
-    idle: {name: system.cpu.time, where: {state: idle}}
-    idle_share: {name: system.cpu.utilization, where: {state: idle}, combine: mean}
+    busy: {name: [system.cpu.time, cpu.time], unless: {state: [idle, guest, guest_nice]}}  # user includes the guests
+    idle: {name: [system.cpu.time, cpu.time], where: {state: idle}}
+    idle_share: {name: [system.cpu.utilization, cpu.utilization], where: {state: idle}, combine: mean}
+    busy_share: {name: [system.cpu.utilization, cpu.utilization], where: {state: ""}, combine: mean}
     used_share: {name: system.memory.utilization, where: {state: used}}
     used: {name: system.memory.usage, where: {state: used}}
-    unused: {name: system.memory.usage, where: {state: [free, buffered, cached]}}  # the slab states overlap these
+    # The slab states overlap these. Since 0.137 `used` and `cached` overlap as well, by the shared memory.
+    unused: {name: system.memory.usage, where: {state: [free, buffered, buffers, cached, inactive]}}
+    memory_shared: {name: system.memory.linux.shared}
+    memory_available: {name: [system.memory.linux.available, system.linux.memory.available], combine: max}
     limit: {name: system.memory.limit}
     network:
       name: system.network.io
@@ -86,12 +101,26 @@ otlp:
     any_disks:
       name: system.disk.io
       unless: {device: *parts_of_disks}
+    fs_used: &otlp_filesystem
+      name: system.filesystem.usage
+      each: mountpoint
+      combine: max
+      where: {state: used}
+      unless: {type: *not_disks, mode: ro}
+    fs_available: {<<: *otlp_filesystem, where: {state: free}}
+    fs_used_share: {<<: *otlp_filesystem, name: system.filesystem.utilization, where: {state: [used, ""]}}
   metrics:
-    cpu: [busy / (busy + idle) * 100, 100 - 100 * idle_share]
-    memory: [100 * used_share, 100 * used / limit, 100 * used / (used + unused)]
+    cpu: [busy / (busy + idle) * 100, 100 - 100 * idle_share, 100 * busy_share]
+    memory:
+      - 100 * used_share
+      - 100 * used / limit
+      - 100 * used / (used + memory_available)
+      - 100 * used / (used + unused - memory_shared)
+      - 100 * used / (used + unused)
     traffic: [network, any_network]
     load: load1
     disk: ["max(disks, paths)", disks, any_disks]
+    disk_used_percent: ["round(100 * fs_used / (fs_used + fs_available), 1)", "round(100 * fs_used_share, 1)"]
 
 # Series and labels are named by their dotted paths in an event. `pct` values are fractions.
 metricbeat:
@@ -125,12 +154,18 @@ metricbeat:
       name: [system.diskio.read.bytes, system.diskio.write.bytes]
       kind: counter
       unless: {system.diskio.name: *parts_of_disks}
+    fs_used_share:
+      name: system.filesystem.used.pct
+      each: system.filesystem.mount_point
+      combine: max
+      unless: {system.filesystem.type: *not_disks, system.filesystem.options: [ro, "ro,*"]}
   metrics:
     cpu: [100 * busy, 100 * busy_cores / cores]
     memory: 100 * used
     traffic: [network, any_network]
     load: load1
     disk: ["max(disks, paths)", disks, any_disks]
+    disk_used_percent: round(100 * fs_used_share, 1)
 
 # Series are named plugin.type.dsname. Their labels are host, plugin_instance and type_instance.
 collectd:
@@ -162,12 +197,20 @@ collectd:
     any_disks:
       name: [disk.disk_octets.read, disk.disk_octets.write]
       unless: {plugin_instance: *parts_of_disks}
+    # Its records do not give a filesystem's type, so those that are no disks are told by where they are mounted.
+    fs_used: &collectd_filesystem
+      name: [df.df_complex, df.percent_bytes]
+      each: plugin_instance
+      where: {type_instance: used}
+      unless: {plugin_instance: [dev, "dev-*", run, "run-*", "sys-*", "proc-*", "snap-*", "var-lib-snapd-snap-*"]}
+    fs_available: {<<: *collectd_filesystem, where: {type_instance: free}}
   metrics:
     cpu: [busy / (busy + idle) * 100, active]
     memory: [used_percent, 100 * used / (held + free)]
     traffic: [network, any_network]
     load: load1
     disk: ["max(disks, paths)", disks, any_disks]
+    disk_used_percent: round(100 * fs_used / (fs_used + fs_available), 1)
 
 # node_exporter. Names that end in _total, _sum, _count or _bucket are counters.
 prometheus:
@@ -197,9 +240,19 @@ prometheus:
     any_disks:
       name: [node_disk_read_bytes_total, node_disk_written_bytes_total]
       unless: {device: *parts_of_disks}
+    fs_size: &node_filesystem
+      {name: node_filesystem_size_bytes, each: mountpoint, combine: max, unless: {fstype: *not_disks}}
+    fs_free: {<<: *node_filesystem, name: node_filesystem_free_bytes}
+    fs_available: {<<: *node_filesystem, name: node_filesystem_avail_bytes}
+    fs_read_only: {<<: *node_filesystem, name: node_filesystem_readonly}
   metrics:
     cpu: busy / (busy + idle) * 100
     memory: 100 - 100 * available / total
     traffic: [network, any_network]
     load: load1
     disk: ["max(disks, paths)", disks, any_disks]
+    # The first is undefined for a read-only filesystem. From a container, all of them may look so.
+    disk_used_percent:
+      - round(100 * (fs_size - fs_free) / (fs_size - fs_free + fs_available) / (1 - fs_read_only), 1)
+      - round(100 * (fs_size - fs_free) / (fs_size - fs_free + fs_available), 1)
+      - round(100 - 100 * fs_available / fs_size, 1)

@@ -19,7 +19,7 @@ from monitor.engine.model import state as model_state
 from monitor.engine.model.arrays import DAY, ScoreBuffer
 from monitor.engine.model.reporter import Reporter
 from monitor.engine.results import State, Trace, Verdict
-from monitor.samples import MAX_METRICS, Floats, Rows
+from monitor.samples import MAX_METRICS, Floats, Layout, Rows
 
 STALE = 7 * DAY  # a metric that has been missing for so long gives up its place when a new one comes
 
@@ -112,7 +112,7 @@ class ModelGroup:
         interval: Floats,
         muted: NDArray[np.bool_],
         inputs: Floats,
-        labels: Callable[[int], dict[str, str]],
+        layout: Callable[[int], Layout],
     ) -> tuple[ScoreBuffer, list[tuple[int, Finding]]]:
         """Rows come in order of slot and time. Each finding is returned with the row that decided it."""
         (value, restart), count = self.features.compute(slot, time, inputs), len(time)
@@ -126,7 +126,7 @@ class ModelGroup:
         while len(slots):
             lesson = at + training.rows_to_go(self.model, slots)
             stop = np.minimum(lesson, end)
-            findings += self._run(buffer, slots, at, stop, labels)
+            findings += self._run(buffer, slots, at, stop, layout)
             if len(due := slots[stop == lesson]):
                 due = due[~self.model.hosts["frozen"][due]]
                 training.train(self.model, self._work, due)
@@ -143,7 +143,7 @@ class ModelGroup:
         )  # fmt: skip
 
     def _run(
-        self, buffer: ScoreBuffer, slots: Rows, start: Rows, stop: Rows, labels: Callable[[int], dict[str, str]]
+        self, buffer: ScoreBuffer, slots: Rows, start: Rows, stop: Rows, layout: Callable[[int], Layout]
     ) -> list[tuple[int, Finding]]:
         """Score a stretch of each host's rows in which nothing is trained."""
         stretches = (
@@ -158,7 +158,7 @@ class ModelGroup:
             for own, row, last in zip(*(each[news].tolist() for each in (slots, at - 1, stop - 1)), strict=True):
                 fault = self.extras.fault(own, last - row) if stretches else None
                 findings += [
-                    (row, each) for each in self.reporter.take(own, self.hosts[own], labels(row), buffer, row, fault)
+                    (row, each) for each in self.reporter.take(own, self.hosts[own], layout(row), buffer, row, fault)
                 ]
             slots, at, stop = slots[news], at[news], stop[news]
         for own, rows in stretches:

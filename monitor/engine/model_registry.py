@@ -124,7 +124,7 @@ class ModelRegistry:
                 delivery.interval[rows],
                 delivery.muted[rows],
                 inputs,
-                lambda row: dict(samples.layouts[samples.layout[rows[row]]].labels),
+                lambda row: samples.layouts[samples.layout[rows[row]]],
             )
             findings += [(int(rows[row]), finding) for row, finding in news]
             result.traces.append(group.trace(rows, slot, buffer))

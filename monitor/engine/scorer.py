@@ -61,7 +61,7 @@ class Scorer:
             result.events += self._machine.report(self._models.score(delivery, rows, result))
             if self._config.input.labels:
                 latest = dict(zip(host[rows].tolist(), samples.layout[rows].tolist(), strict=True))
-                self._labels |= {number: dict(samples.layouts[index].labels) for number, index in latest.items()}
+                self._labels |= {number: samples.layouts[index].tags for number, index in latest.items()}
             for number in overdue:
                 result.events += self._miss(number)
             if returned is not None:

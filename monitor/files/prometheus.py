@@ -15,12 +15,13 @@ from monitor.config.input import Input
 from monitor.config.mappings import Series, combined
 from monitor.errors import UserError
 from monitor.formulas import Formula
+from monitor.intake.metrics import Readings, evaluate, naming, preference
 from monitor.samples import MAX_NAME_LENGTH, Floats, Layout, Samples
 
 FIRST_PAGE, MAX_PAGE = 60, 10_000  # steps; Prometheus refuses more than 11,000
 PAGE_POINTS = 300_000
 TIMEOUT = 150  # seconds; Prometheus gives up on a query after 120
-_HOST = "__host"
+_HOST, _PART = "__host", "__each"
 _COUNTERS = ("_total", "_sum", "_count", "_bucket")
 
 log = logging.getLogger(__name__)
@@ -45,9 +46,10 @@ def promql(series: Series, match: str, host: Sequence[str], labels: Sequence[str
         query = f"max without ({','.join(replica)}) ({query})"
     for label in reversed(host):
         query = f'label_replace({query}, "{_HOST}", "$1", {json.dumps(label)}, "(.+)")'
-    return (
-        f"{series.combine.replace('mean', 'avg')} by ({','.join([_HOST, *filter(str.isidentifier, labels)])}) ({query})"
-    )
+    if series.each:
+        query = f'label_replace({query}, "{_PART}", "$1", {json.dumps(series.each)}, "(.+)")'
+    kept = ",".join([_HOST, _PART, *filter(str.isidentifier, labels)])
+    return f"{series.combine.replace('mean', 'avg')} by ({kept}) ({query})"
 
 
 def _regex(pattern: str) -> str:
@@ -156,7 +158,7 @@ class HistoryQuery:
         return reply.data.result
 
     def _samples(self, answers: Mapping[str, list[_Series]], times: Floats) -> Samples:
-        tables: dict[str, Floats] = {}
+        tables: dict[str, dict[str, Floats]] = {}  # by host and part
         tags: dict[str, dict[str, str]] = {}
         for column, (name, answer) in enumerate(answers.items()):
             for series in answer:
@@ -164,26 +166,52 @@ class HistoryQuery:
                 tags.setdefault(host, {}).update(
                     {key: series.metric[key] for key in self.labels if key in series.metric}
                 )
-                if host not in tables:
-                    tables[host] = np.full((len(times), len(answers)), np.nan)
+                own, part = tables.setdefault(host, {}), series.metric.get(_PART, "")[:MAX_NAME_LENGTH]
+                if part not in own:
+                    own[part] = np.full((len(times), len(answers)), np.nan)
                 rows = np.rint((np.array([time for time, _ in series.values]) - times[0]) / self.step).astype(int)
                 inside = (rows >= 0) & (rows < len(times))
-                if not np.isnan(tables[host][rows[inside], column]).all():
+                if not np.isnan(own[part][rows[inside], column]).all():
                     raise UserError(
                         f"the query for {name} gives several series for {host}: "
                         f"narrow it, or combine them as in sum by ({self.host[0]}) (...)"
                     )
-                tables[host][rows[inside], column] = np.array([float(text) for _, text in series.values])[inside]
-        if not (hosts := sorted(tables)):
-            return Samples.of([])
-        series_values = dict(zip(answers, np.stack([tables[host] for host in hosts]).T, strict=True))
-        values = np.full((len(times), len(hosts), len(self.metrics)), np.nan)
-        for column, formulas in enumerate(self.metrics.values()):
-            for formula in formulas:
-                np.copyto(values[..., column], formula(series_values), where=np.isnan(values[..., column]))
-        row, host_number = np.nonzero(~np.isnan(values).all(2))
-        layouts = [Layout(host, tuple(self.metrics), tuple(sorted(tags[host].items()))) for host in hosts]
-        return Samples(layouts, host_number, times[row], values[row, host_number])
+                own[part][rows[inside], column] = np.array([float(text) for _, text in series.values])[inside]
+        return self._join(tables, tags, times) if tables else Samples.of([])
+
+    def _join(
+        self, tables: Mapping[str, dict[str, Floats]], tags: Mapping[str, dict[str, str]], times: Floats
+    ) -> Samples:
+        hosts = sorted(tables)
+        names = ["", *dict.fromkeys(part for host in hosts for part in tables[host])]
+        numbers = {part: number for number, part in enumerate(names)}
+        turns: dict[int, list[tuple[int, str]]] = {}  # every host's first part, then its second, and so on
+        for number, host in enumerate(hosts):
+            for turn, part in enumerate(sorted(tables[host], key=preference)):
+                turns.setdefault(turn, []).append((number, part))
+        readings = (
+            Readings(
+                dict(zip(self.queries, np.concatenate([tables[hosts[at]][part] for at, part in turn]).T, strict=True)),
+                np.add.outer([at for at, _ in turn], np.arange(len(times)) * len(hosts)).ravel(),
+                np.repeat([numbers[part] for _, part in turn], len(times)),
+            )
+            for turn in turns.values()
+        )
+        own = {name: name for name in self.queries}
+        choices = {metric: [(each, own) for each in formulas] for metric, formulas in self.metrics.items()}
+        values, parts = evaluate(choices, readings, len(times) * len(hosts))
+        sample = np.flatnonzero(~np.isnan(values).all(1))
+        keys = np.column_stack([sample % len(hosts), parts[sample].clip(0)])
+        kinds, layout = np.unique(keys, axis=0, return_inverse=True)
+        layouts = [
+            Layout(
+                hosts[at],
+                tuple(self.metrics),
+                (*sorted(tags[hosts[at]].items()), *naming(self.metrics, (names[each] for each in chosen))),
+            )
+            for at, *chosen in kinds.tolist()
+        ]
+        return Samples(layouts, layout, times[sample // len(hosts)], values[sample])
 
     def _host(self, name: str, series: _Series) -> str:
         host = next(filter(None, map(series.metric.get, (_HOST, *self.host))), "").removesuffix(self.host_suffix)

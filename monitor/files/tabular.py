@@ -15,7 +15,7 @@ from monitor.files.header import TIME_NAMES, bare
 from monitor.files.sheet import Cells, Sheet
 from monitor.files.source import Block, Source, Tally
 from monitor.files.stamps import Stamps, time_columns
-from monitor.samples import MAX_METRICS, MAX_NAME_LENGTH, Layout, Rows, Samples
+from monitor.samples import MAX_METRICS, MAX_NAME_LENGTH, Layout, Rows, Samples, part_labels
 
 _USUAL = ("cpu", "memory", "traffic", "load", "disk")
 _VALUE_NAMES = ("value", "val", "metricvalue")
@@ -43,6 +43,8 @@ class CsvFile:
         self._tags = {
             at: tag for tag in config.input.labels for at, name in free.items() if name.lower() == tag.lower()
         }
+        parts = part_labels(header.names)
+        self._tags |= {at: name for at, name in free.items() if name in parts and at in header.texts}
         rest = [at for at in free if at not in (*self._truth, *self._tags)]
         rest = [at for at in rest if at not in header.named(_NOTES)]
         self._keys: list[int] = []

@@ -53,7 +53,9 @@ class JsonLayout(Agent):
         """`fits` says whether an object is in this layout, by those of its keys that are `telltales`."""
         super().__init__(name, plan, names, zone)
         mapping = self.mapping
-        selectors = (label for each in mapping.series.values() for label in (*each.where, *each.unless))
+        selectors = filter(
+            None, (x for each in mapping.series.values() for x in (*each.where, *each.unless, each.each))
+        )
         self._labels = tuple(dict.fromkeys((*mapping.host, *mapping.tags, *self._plan.labels, *selectors)))
         self._tree: _Tree = {}
         for path in (*self.wanted, *self._labels, mapping.time or ""):

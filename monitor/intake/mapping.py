@@ -1,11 +1,8 @@
 """The mappings, made ready for decoding and assembly."""
 
-import fnmatch
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import tzinfo
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +12,7 @@ from monitor.config.mappings import Series, combined
 from monitor.formulas import Formula
 from monitor.intake import times
 from monitor.intake.rows import COUNTER, DELTA, GAUGE, RATE_OR_COUNTER, SAMPLE, Names, Table, digest, table
-from monitor.samples import Layout
+from monitor.samples import MAX_NAME_LENGTH, Layout
 
 # A point's rank is its column, then digests of its series and of its replica. The lowest rank sets a host's beat.
 REPLICA_BITS = 12
@@ -78,30 +75,23 @@ class Agent:
 
     def heads(self, name: str, labels: dict[str, str], kind: int = GAUGE) -> Heads:
         """One for each column that this series counts towards. `kind` is what the record says it is."""
-        columns = [each for each in self.wanted.get(name, ()) if _matches(self._plan.columns[each], labels)]
+        columns = [each for each in self.wanted.get(name, ()) if self._plan.columns[each].matches(labels)]
         if not columns:
             return ()
         host = next((labels[each] for each in self.mapping.host if labels.get(each)), "")
         carried = tuple((each, labels[each]) for each in self._plan.labels if labels.get(each))
-        layout = Layout(host.removesuffix(self.mapping.host_suffix), (), carried)
+        host = host.removesuffix(self.mapping.host_suffix)
         if kind == RATE_OR_COUNTER and self.mapping.rates is not None:
             kind = GAUGE if self.mapping.rates else COUNTER
         own = sorted(pair for pair in labels.items() if pair[0] not in self.mapping.replica)
         replica = digest([labels.get(each) for each in self.mapping.replica], REPLICA_BITS)
         series = digest((name, own), SERIES_BITS - REPLICA_BITS) << REPLICA_BITS | replica
-        return tuple(
-            self.names.head(layout, each << SERIES_BITS | series, _KINDS.get(self._plan.columns[each].kind or "", kind))
-            for each in columns
-        )
 
+        def head(column: int) -> bytes:
+            chosen = self._plan.columns[column]
+            # A point's layout has no metrics, so the name of its part can stand there.
+            part = (labels.get(chosen.each, "")[:MAX_NAME_LENGTH],) if chosen.each else ()
+            rank = column << SERIES_BITS | series
+            return self.names.head(Layout(host, part, carried), rank, _KINDS.get(chosen.kind or "", kind))
 
-@cache
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
-
-
-def _matches(series: Series, labels: dict[str, str]) -> bool:
-    def fits(label: str, patterns: list[str]) -> bool:
-        return bool(_any_of(*patterns).match(labels.get(label, "")))
-
-    return all(fits(*each) for each in series.where.items()) and not any(fits(*each) for each in series.unless.items())
+        return tuple(map(head, columns))

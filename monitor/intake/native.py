@@ -12,7 +12,7 @@ import numpy as np
 from monitor.intake import times
 from monitor.intake.documents import Document, documents, number, text
 from monitor.intake.rows import Memo, Names, Table, join, table
-from monitor.samples import Floats, Layout, Samples
+from monitor.samples import OF, Floats, Layout, Samples, part_labels
 
 _TIME_KEYS = ("timestamp", "@timestamp", "time", "ts")
 _HOST_KEYS = ("host", "hostname")
@@ -25,6 +25,7 @@ class Shape(NamedTuple):
     host: str | None
     truth: str | None
     fields: tuple[str, ...]
+    parts: tuple[str, ...]  # the fields that name another's part where they hold text
 
 
 def shape(keys: Sequence[str], labels: Sequence[str]) -> Shape:
@@ -33,13 +34,16 @@ def shape(keys: Sequence[str], labels: Sequence[str]) -> Shape:
         next((spelt[key] for key in choices if key in spelt), None) for choices in (_TIME_KEYS, _HOST_KEYS, ["label"])
     )
     taken = {"", time, host, truth, *labels}
-    return Shape(time, host, truth, tuple(key for key in keys if key not in taken))
+    fields = tuple(key for key in keys if key not in taken)
+    return Shape(time, host, truth, fields, tuple(part_labels(fields)))
 
 
 def left_out(record: bytes, labels: Sequence[str]) -> list[str]:
     """The fields that are no metrics because they hold no number."""
-    samples = (each for _, each in documents([record]))
-    return [field for each in samples for field in shape(list(each), labels).fields if number(each[field]) is None]
+    samples = ((each, shape(list(each), labels)) for _, each in documents([record]))
+    return [
+        key for each, known in samples for key in known.fields if number(each[key]) is None and key not in known.parts
+    ]
 
 
 class Native:
@@ -50,7 +54,7 @@ class Native:
         self._shapes: Memo[tuple[str, ...], Shape | None] = Memo(
             lambda keys: shape(keys, labels) if is_native(keys) else None, names
         )
-        self._heads: Memo[tuple[str, ...], Memo[Any, bytes]] = Memo(self._heads_for, names)
+        self._heads: Memo[tuple[tuple[str, ...], tuple[str, ...]], Memo[Any, bytes]] = Memo(self._heads_for, names)
 
     def __call__(self, records: Sequence[bytes]) -> Table:
         # Objects are taken apart at once: keeping thousands of them would cost more than parsing them.
@@ -77,26 +81,35 @@ class Native:
 
         values = np.empty((len(known.fields), len(places)))
         numeric = np.ones(values.shape, bool)
+        parts = {}
         for place, field in enumerate(known.fields):
-            values[place], numeric[place] = _numbers(column(field))
+            given = column(field)
+            if field not in known.parts:
+                values[place], numeric[place] = _numbers(given)
+                continue
+            parts[field] = [each if type(each) is str else "" for each in given]
+            values[place] = _numbers([None if type(each) is str else each for each in given])[0]
+            numeric[place] = np.isfinite(values[place])
         values[np.isinf(values)] = np.nan
 
         owners = column(known.host)
         if set(map(type, owners)) != {str}:
             owners = list(map(text, owners))
-        if self._labels:
+        labels = (*self._labels, *parts)
+        if labels:
             nested = list(zip(column("labels"), column("tags"), strict=True))
             tags = (
                 map(text, column(label)) if label in keys else [_tag(each, label) for each in nested]
                 for label in self._labels
             )
-            owners = list(zip(owners, *tags, strict=True))
+            owners = list(zip(owners, *tags, *parts.values(), strict=True))
 
         if (numeric == numeric[:, :1]).all():
-            heads: Any = map(self._heads[_chosen(known.fields, numeric[:, 0])].__getitem__, owners)
+            heads: Any = map(self._heads[_chosen(known.fields, numeric[:, 0]), labels].__getitem__, owners)
             values = values[numeric[:, 0]]
         else:  # a field holds text in some of them
-            heads = [self._heads[_chosen(known.fields, row)][who] for row, who in zip(numeric.T, owners, strict=True)]
+            kinds = (self._heads[_chosen(known.fields, row), labels] for row in numeric.T)
+            heads = [kind[owner] for kind, owner in zip(kinds, owners, strict=True)]
             values = np.take_along_axis(values, np.argsort(~numeric, axis=0, kind="stable"), axis=0)
         rows = table(heads, places, times.parse_all(column(known.time), self._zone), values.T)
         if known.truth is not None:
@@ -104,10 +117,12 @@ class Native:
             rows["truth"] = np.sign(np.abs(label))
         return rows
 
-    def _heads_for(self, metrics: tuple[str, ...]) -> Memo[Any, bytes]:
+    def _heads_for(self, key: tuple[tuple[str, ...], tuple[str, ...]]) -> Memo[Any, bytes]:
+        metrics, names = key
+
         def head(owner: Any) -> bytes:
-            host, *tags = owner if self._labels else (owner,)
-            labels = tuple(pair for pair in zip(self._labels, tags, strict=True) if pair[1])
+            host, *tags = owner if names else (owner,)
+            labels = tuple(pair for pair in zip(names, tags, strict=True) if pair[1])
             return self._names.head(Layout(host or self._host, metrics, labels))
 
         return Memo(head, self._names, lasting=False)
@@ -134,12 +149,14 @@ def encode(samples: Samples) -> Iterator[bytes]:
     """One object for each row, which reads back as that row. A missing value is null."""
     truth = np.full(len(samples), np.nan) if samples.truth is None else samples.truth
     columns = (samples.layout, samples.time, samples.values, truth)
+    texts = [
+        {metric + OF: part for metric, part in each.parts.items()} | ({"labels": each.tags} if each.tags else {})
+        for each in samples.layouts
+    ]
     for index, time, values, label in zip(*(each.tolist() for each in columns), strict=True):
-        host, metrics, labels = samples.layouts[index]
+        host, metrics, _ = samples.layouts[index]
         own = {"timestamp": datetime.fromtimestamp(time, UTC), "host": host}
-        sample: Document = {**own, **dict(zip(metrics, values, strict=False)), **own}
-        if labels:
-            sample["labels"] = dict(labels)
+        sample: Document = {**own, **dict(zip(metrics, values, strict=False)), **own, **texts[index]}
         if label == label:
             sample["label"] = int(label)
         yield msgspec.json.encode(sample)

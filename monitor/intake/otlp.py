@@ -17,6 +17,7 @@ _ALIASES = {
     "system.memory.state": "state",
     "network.interface.name": "device",
     "system.device": "device",
+    **{f"system.filesystem.{name}": name for name in ("state", "mountpoint", "type", "mode")},
 }
 NO_VALUE = 1  # a data point's flag
 

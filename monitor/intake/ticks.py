@@ -10,6 +10,7 @@ MAX_GAP = 150.0  # a series may pause this long, or for PAUSES of its last step,
 PAUSES = 3.0
 MAX_STEP = 2.5 * 3600
 MAX_SPREAD = 2.0  # the most that the points of one tick are apart
+REACH = 1.5  # steps for which a point stands for its series
 FIRST_SPREAD, FIRST_REACH = 0.25, 15.0  # for the first point of a run, whose step is not known yet
 SUM, MEAN, MAX, MIN = range(4)
 
@@ -55,6 +56,11 @@ def link(series: Rows, time: Floats) -> tuple[Rows, Rows, Floats]:
     return before, after, step
 
 
+def window(time: Floats, step: Floats) -> tuple[Floats, Floats]:
+    """Every sample that uses a point is well within these bounds."""
+    return time - 2 * MAX_SPREAD, time + MAX_SPREAD + np.where(np.isnan(step), FIRST_REACH, REACH * step)
+
+
 @kernel(inner=True)
 def _spread(step: float) -> float:
     return min(step / 4, MAX_SPREAD) if step == step else FIRST_SPREAD
@@ -62,7 +68,7 @@ def _spread(step: float) -> float:
 
 @kernel(inner=True)
 def _reach(step: float) -> float:
-    return 1.5 * step if step == step else FIRST_REACH
+    return REACH * step if step == step else FIRST_REACH
 
 
 @kernel(allocates=True)
@@ -86,9 +92,9 @@ def beats(host: Rows, rank: Rows, time: Floats, step: Floats, before: Rows) -> N
 @kernel(allocates=True)
 def fill(
     firsts: Rows,
+    column: Rows,
     original: Rows,
     host: Rows,
-    column: Rows,
     time: Floats,
     step: Floats,
     value: Floats,
@@ -99,13 +105,14 @@ def fill(
 ) -> Floats:
     """A table of columns by samples, from each series' latest point, unless that is stale.
 
-    Host h's samples are at moments[starts[h] : starts[h + 1]]. Series are added in the order of `firsts`, in
-    which replicas of one `original` are neighbours; only the first with a fresh point counts.
+    Host h's samples are at moments[starts[h] : starts[h + 1]]. Series are added to their `column` in the order
+    of `firsts`, in which replicas of one `original` are neighbours; only the first with a fresh point counts.
     """
     table, count = np.full((len(combine), len(moments)), np.nan), np.zeros((len(combine), len(moments)), np.int32)
     added = np.full(len(moments), -1)
-    for point in firsts:
-        at, sample, end = column[point], starts[host[point]], starts[host[point] + 1]
+    for index in range(len(firsts)):
+        point, at = firsts[index], column[index]
+        sample, end = starts[host[point]], starts[host[point] + 1]
         sample += np.searchsorted(moments[sample:end], time[point] - _spread(step[point]))
         while sample < end:
             following = after[point]

@@ -53,7 +53,7 @@ def _alert(notice: Notice, severity: Severity) -> dict[str, object]:
 
 def _described(blame: Blame) -> str:
     value, low, high = (_quantity(each, blame.unit) for each in (blame.value, blame.low, blame.high))
-    return f"{blame.name} is {value}; usual is {low} to {high}"
+    return f"{blame.title} is {value}; usual is {low} to {high}"
 
 
 def _quantity(value: float | None, unit: str) -> str:

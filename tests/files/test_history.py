@@ -38,6 +38,12 @@ def series():
     targets = [{"instance": "web-1:9100", "job": "web"}, {"instance": "db-1:9100", "job": "db"}]
     for name, kinds in shapes.items():
         yield from ((name, target | kind, counter(30)) for target in targets for kind in kinds)
+    for target in targets:
+        for mount, kind in (("/", "ext4"), ("/var", "xfs"), ("/usr", "ext4"), ("/run", "tmpfs")):
+            free = rng.integers(100, 900, len(SCRAPES)) if mount in ("/", "/var") else np.full(len(SCRAPES), 50)
+            sizes = {"size_bytes": 1000, "free_bytes": free, "avail_bytes": free - 50, "readonly": int(mount == "/usr")}
+            for name, size in sizes.items():
+                yield f"node_filesystem_{name}", target | {"mountpoint": mount, "fstype": kind}, size + 0 * SCRAPES
     for name, bounds in gauges.items():
         yield from ((name, target, rng.integers(*bounds, len(SCRAPES))) for target in targets)
 
@@ -48,7 +54,7 @@ def prometheus(tmp_path_factory):
     folder, url = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{free_port()}"
     lines = [
         f"{name}{{{','.join(f'{key}={json.dumps(text)}' for key, text in labels.items())}}} {value} {time}\n"
-        for name, labels, values in series()
+        for name, labels, values in sorted(series(), key=lambda each: each[0])
         for time, value in zip(SCRAPES, values, strict=True)
     ]
     scrapes, data = write(folder, "".join(lines) + "# EOF\n", "scrapes"), folder / "data"
@@ -82,12 +88,21 @@ def test_history_equals_what_the_same_scrapes_give_through_kafka(prometheus, tmp
         for tick, time in enumerate(SCRAPES)
         for name, labels, values in everything
     ]
-    live = {row[:2]: row[2] for row in rows(write(tmp_path, "\n".join(map(json.dumps, records))))}
+    sent = write(tmp_path, "\n".join(map(json.dumps, records)))
+    live = {row[:2]: row[2] for row in rows(sent)}
     fetched = rows(tmp_path / "history.jsonl.gz")
     assert len(fetched) == 2 * len(SCRAPES)
     for time, host, values in fetched[2:]:
-        assert values.keys() == {"cpu", "memory", "traffic", "load", "disk"}
+        assert values.keys() == {"cpu", "memory", "traffic", "load", "disk", "disk_used_percent"}
         assert values == pytest.approx(live[time, host])
+        assert values["disk_used_percent"] < 100
+
+    def named(path):
+        lines = map(json.loads, outlierd("parse", path).stdout.splitlines())
+        return {(each["timestamp"], each["host"]): each["disk_used_percent_of"] for each in lines}
+
+    assert (parts := named(tmp_path / "history.jsonl.gz")) == named(sent)
+    assert set(parts.values()) == {"/", "/var"}
 
 
 def test_more_steps_than_one_reply_may_hold_come_in_pages_with_no_gap_or_repeat(prometheus):

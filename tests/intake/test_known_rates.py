@@ -74,6 +74,30 @@ def test_a_lost_delta_changes_no_rate(encode):
 
 
 @both_encodings
+@pytest.mark.parametrize(
+    ("name", "labels", "value"),
+    [
+        ("system.memory.utilization", {"state": "used"}, 15 / 16),
+        ("system.memory.limit", {}, 16),
+        ("system.linux.memory.available", {}, 1),
+        ("system.memory.linux.available", {}, 1),
+        ("system.memory.linux.shared", {}, 8),
+    ],
+)
+def test_any_series_that_tells_the_total_keeps_shared_memory_from_counting_twice(encode, name, labels, value):
+    states = {"used": 15, "free": 0.25, "buffers": 0.25, "cached": 8.5, "slab_reclaimable": 0.1}
+    usage = export("system.memory.usage", [({"state": state}, size) for state, size in states.items()], 0)
+    assert readings([encode(usage), encode(export(name, [(labels, value)], 0))], "memory") == [93.75]
+
+
+@both_encodings
+@pytest.mark.parametrize("name", ["system.cpu.utilization", "cpu.utilization"])
+@pytest.mark.parametrize("points", [[({"cpu.mode": "idle"}, 0.75), ({"cpu.mode": "user"}, 0.25)], [({}, 0.25)]])
+def test_cpu_is_read_with_or_without_its_modes(encode, name, points):
+    assert readings([encode(export(name, points, 0))], "cpu") == [25]
+
+
+@both_encodings
 def test_the_semantic_conventions_names_are_read_and_a_node_is_not_named_after_its_agent(encode):
     points = [({"system.memory.state": "used"}, 1), ({"system.memory.state": "free"}, 3)]
     record = export("system.memory.usage", points, 0, {"host.name": "agent-x7k2p", "k8s.node.name": "node-1"})

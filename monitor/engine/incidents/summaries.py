@@ -56,34 +56,35 @@ def anomaly(host: str, blame: Blame, below: float, above: float) -> str:
     now, unit = blame.value or 0.0, blame.unit
     if not below <= now <= above:
         side, limit = ("above", above) if now > above else ("below", below)
-        return f"{blame.name} is {quantity(now, unit, 4)} on {host}, {side} its limit of {quantity(limit, unit, 4)}"
+        return f"{blame.title} is {quantity(now, unit, 4)} on {host}, {side} its limit of {quantity(limit, unit, 4)}"
     # As few digits as tell the value from the range.
     numbers = (now, blame.low, blame.high)
     digits = next((n for n in range(2, 9) if len({amount(x, n) for x in numbers}) == len(set(numbers))), 9)
     value, low, high = (quantity(x, unit, digits) for x in numbers)
     if blame.low <= now <= blame.high:
-        return f"{blame.name} is {value} on {host}, which is usual, but its rhythm or its relation to the others is not"
+        usual = f"{blame.title} is {value} on {host}, which is usual"
+        return f"{usual}, but its rhythm or its relation to the others is not"
     number = amount(blame.low, digits).rstrip("kMGT")
     alike = blame.low >= 0 and (not blame.low or low.lstrip(_DIGITS) == high.lstrip(_DIGITS))
     usual = high if low == high else f"{number}-{high}" if alike else f"{low} to {high}"
-    return f"{blame.name} is {value} on {host}; {usual} is usual at this hour"
+    return f"{blame.title} is {value} on {host}; {usual} is usual at this hour"
 
 
 def with_others(summary: str, metrics: Sequence[Blame]) -> str:
-    others = [blame.name for blame in metrics[1:]]
+    others = [blame.title for blame in metrics[1:]]
     return summary + (f" (also {', '.join(others[:3])}{' and more' * (len(others) > 3)})" if others else "")
 
 
 def trend(host: str, blame: Blame, lasted: float, seconds_left: float | None) -> str:
     rise = f"from {quantity(blame.expected, blame.unit)} to {quantity(blame.value or 0, blame.unit)} in {span(lasted)}"
     outlook = "" if seconds_left is None else f"; at this rate it reaches 100% in {span(seconds_left)}"
-    return f"{blame.name} on {host} has climbed {rise}{outlook}"
+    return f"{blame.title} on {host} has climbed {rise}{outlook}"
 
 
 def data(host: str, blame: Blame, lasted: float) -> str:
     if blame.value is None:
-        return f"{host} has not sent {blame.name} for {span(lasted)}"
-    return f"{blame.name} on {host} has been stuck at {quantity(blame.value, blame.unit)} for {span(lasted)}"
+        return f"{host} has not sent {blame.title} for {span(lasted)}"
+    return f"{blame.title} on {host} has been stuck at {quantity(blame.value, blame.unit)} for {span(lasted)}"
 
 
 def silence(host: str, lasted: float) -> str:
@@ -103,4 +104,4 @@ def abandoned(finding: Finding) -> str:
 
 
 def _what(trouble: Event | Finding) -> str | None:
-    return f"{trouble.metrics[0].name} on {trouble.host}" if trouble.metrics else trouble.host
+    return f"{trouble.metrics[0].title} on {trouble.host}" if trouble.metrics else trouble.host

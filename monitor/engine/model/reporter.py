@@ -13,7 +13,7 @@ from monitor.engine.model import episodes
 from monitor.engine.model.arrays import HOUR, ModelState, ScoreBuffer
 from monitor.engine.model.episodes import ANOMALY, CHECKS, DATA, KINDS, TREND
 from monitor.events import Blame, Event, Reason, Severity
-from monitor.samples import Rows
+from monitor.samples import Layout, Rows
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 JOIN_SAMPLES = 12  # or an hour if that is longer: a metric that strays so soon after an incident's news belongs to it
@@ -38,7 +38,7 @@ class Reporter:
         return np.flatnonzero(self._model.hosts["news"][slots])
 
     def take(
-        self, slot: int, host: str, labels: dict[str, str], buffer: ScoreBuffer, row: int, fault: str | None
+        self, slot: int, host: str, layout: Layout, buffer: ScoreBuffer, row: int, fault: str | None
     ) -> list[Finding]:
         """The edges that the kernel left at this row."""
         self._model.hosts["news"][slot], time, findings = False, float(buffer.time[row]), []
@@ -46,6 +46,7 @@ class Reporter:
             episode, metric = self._model.episodes[slot, j, kind], self._model.metrics[slot, j]
             notice, episode["notice"] = int(episode["notice"]), 0
             started, blame = float(episode["started"]), self._blame(slot, j, buffer, row)
+            blame = replace(blame, of=layout.parts.get(blame.name, ""))
             spells = metric["strayed"], self._model.hosts[slot]["restless"]
             margin = max(HOUR, JOIN_SAMPLES * buffer.interval[row])
             strayed = min([started, *(spell["since"] for spell in spells if spell["last"] > time - margin / 2)])
@@ -61,7 +62,7 @@ class Reporter:
                 metrics=[blame],
                 settings=self._digest,
                 started=started,
-                labels=labels,
+                labels=layout.tags,
                 joins_since=float(strayed - margin),
             )
             if notice in _REASONS:
