@@ -29,9 +29,11 @@ class Detector(AnomalyDetector):
         return self.width > 0
 
     def learn_many(self, rows: ArrayLike) -> None:
-        """Learn from a table with a row for each sample."""
+        """Learn from a table with a row for each sample. If its columns have names, the first fixes the features."""
+        names = self._feature_names(rows)
         if len(table := self._table(rows)):
             self._accept(table)
+            self._keep_features(names, table)
 
     def score_many(self, rows: ArrayLike) -> Floats:
         """Score each row and learn nothing. Scores are NaN until the detector is ready."""
@@ -39,7 +41,7 @@ class Detector(AnomalyDetector):
         return self._score(table) if self.ready and len(table) else np.full(len(table), np.nan)
 
     def learn_one(self, x: Mapping[Hashable, Any]) -> None:
-        """Learn one sample. The first fixes the features, whose columns are in order of name."""
+        """Learn one sample. Unless a table has named the features, the first does, and they are in order of name."""
         if self._latest:
             values = self._values(x)
             self._accept(np.array([list(values.values())]))
@@ -97,7 +99,17 @@ class Detector(AnomalyDetector):
             self._start()
         self._learn(table)
 
-    def _table(self, rows: ArrayLike) -> Floats:
+    def _feature_names(self, rows: ArrayLike) -> list[str]:
+        return list(self._latest) or _column_names(rows)
+
+    def _keep_features(self, names: list[str], table: Floats) -> None:
+        self._latest = dict(zip(names, table[-1].tolist(), strict=True)) if names else {}
+
+    def _table(self, rows: Any) -> Floats:
+        if self._latest and (names := _column_names(rows)) and names != list(self._latest):
+            if missing := [name for name in self._latest if name not in names]:
+                raise ValueError(f"the table lacks the columns {missing}, which were learned")
+            rows = np.column_stack([rows[name] for name in self._latest])
         table = np.ascontiguousarray(rows, np.float64)
         if table.ndim != 2 or not table.shape[1] or self.width not in (0, table.shape[1]):
             raise ValueError(f"expected rows of {self.width or 'one or more'} features, not the shape {table.shape}")
@@ -113,3 +125,9 @@ class Detector(AnomalyDetector):
             if (name := str(key)) in values and value is not None and math.isfinite(value):
                 values[name] = float(value)
         return values
+
+
+def _column_names(rows: Any) -> list[str]:
+    """Of a pandas, polars or Arrow table. There are none unless each column has a text of its own."""
+    names = list(getattr(rows, "column_names", None) or getattr(rows, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) and len(set(names)) == len(names) else []

@@ -30,7 +30,8 @@ class Trained(Detector):
 
     def fit(self, rows: ArrayLike, labels: ArrayLike | None = None, job: Job | None = None) -> None:
         """Train afresh. Without labels, every row is normal."""
-        table = self._table(rows)
+        self._latest = {}
+        names, table = self._feature_names(rows), self._table(rows)
         classes = np.zeros(len(table), np.int64) if labels is None else np.asarray(labels, np.int64)
         if classes.shape != (len(table),) or (classes < 0).any() or not (classes == 0).any():
             raise ValueError("training needs a label of 0 or more for each row, and some that are 0, for normal")
@@ -42,6 +43,7 @@ class Trained(Detector):
         except BaseException:
             self.width = 0  # half a model must not score
             raise
+        self._keep_features(names, table)
 
     def learn_one(self, x: Mapping[Hashable, Any]) -> None:
         """Does nothing, so that a trained detector can stand in a river pipeline."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from detectors.base import Floats, State
+from detectors.kernels.autoencoder import one_thread
 from detectors.trained import Job, Labels, Trained, distinct, in_blocks, some
 
 BATCH = 256
@@ -125,7 +126,7 @@ class Neural(Trained):
             )
 
     def _forward(self, rows: Floats) -> Floats:
-        with torch.inference_mode():
+        with one_thread(), torch.inference_mode():
             return in_blocks(lambda block: self._network(torch.from_numpy(block.astype(np.float32))).numpy(), rows)
 
     def _score(self, rows: Floats) -> Floats:

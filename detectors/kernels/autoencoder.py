@@ -4,8 +4,8 @@ A slot's weights come out the same to the last bit whichever others share the ca
 products and single roundings: torch's sums and fused operations round by where a value sits in the stack.
 """
 
-import functools
-from types import ModuleType
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,24 +66,26 @@ def reconstruct(nets: Nets, slot: int, x: NDArray[Any], out: NDArray[Any]) -> fl
     return error / dims  # type: ignore[no-any-return]
 
 
-@functools.cache
-def load_torch() -> ModuleType:
-    """Import torch, which takes a second or two, and keep it to one thread: more would only spin on work this small."""
-
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """More would only spin on work this small. The setting is the caller's, and so it is put back."""
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    return torch
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def train(nets: Nets, slots: ArrayLike, blocks: ArrayLike, steps: int = 4, rate: float = 0.01) -> None:
     """Train distinct slots on their blocks (slots, rows, dims) of scaled samples. The Adam steps share the rows."""
-    torch = load_torch()
     slots, blocks = np.asarray(slots), np.ascontiguousarray(blocks, np.float32)
     if blocks.shape[::2] != (len(slots), nets.weights.shape[3] - 1) or blocks.shape[1] < steps:
         raise ValueError(f"expected a block for each slot with a row for each step, not the shape {blocks.shape}")
     if len(slots) == 1:  # torch would take a stack of one to another BLAS routine, which rounds differently
         slots, blocks = slots.repeat(2), blocks.repeat(2, axis=0)
     pooled, taken, seeds = nets[:3], nets.steps[slots], nets.seeds[slots]
-    with torch.inference_mode():
+    with one_thread(), torch.inference_mode():
         state = torch.zeros((3, len(slots), *nets.weights.shape[1:-1], -(-(blocks.shape[2] + 1) // ALIGNED) * ALIGNED))
         unpadded = state.numpy()[..., : blocks.shape[2] + 1]
         for copy, array in zip(unpadded, pooled, strict=True):
@@ -110,8 +112,7 @@ def gradient(weights: Tensor, clean: Tensor, noisy: Tensor) -> Tensor:
     code[:, -1] = 1
     error = code.mT.bmm(decoder).sub_(clean)
     back = decoder.bmm(error.mT).add_(SPARSITY).mul_(active)
-    slope: Tensor = load_torch().stack((back.bmm(noisy), code.bmm(error)), 1)
-    return slope
+    return torch.stack((back.bmm(noisy), code.bmm(error)), 1)
 
 
 @kernel

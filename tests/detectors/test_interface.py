@@ -8,7 +8,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
+import torch
 from river import anomaly, preprocessing
 
 import detectors
@@ -54,6 +57,39 @@ def test_an_outlier_scores_above_the_usual(taught):
     usual, strange = taught.score_many(rows), taught.score_many(rows + 2 * np.eye(WIDTH)[[0, -1]].sum(0))
     assert np.isfinite([usual, strange]).all()
     assert np.median(strange) > np.quantile(usual, 0.9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_columns_are_matched_by_name(kind):
+    names, rows, others = list("fbadce"), table(300) * np.arange(1, 7), table(5, seed=1) * np.arange(1, 7)
+    detector, frame = teach(make(kind), pd.DataFrame(rows, columns=names)), pd.DataFrame(others, columns=names)
+    expected = teach(make(kind), rows).score_many(others).tolist()
+    shuffled = frame[sorted(names)].assign(note="text")
+    for given in (others, frame, shuffled, pa.table(shuffled)):
+        assert detector.score_many(given).tolist() == expected
+    (restored := make(kind)).restore(detector.state())
+    assert [restored.score_one(each) for each in frame[sorted(names)].to_dict("records")] == expected
+    with pytest.raises(ValueError, match=r"lacks the columns \['a'\]"):
+        detector.score_many(frame.rename(columns={"a": "z"}))
+
+
+def test_a_table_follows_the_features_that_a_dict_fixed():
+    one, other, rows = make(detectors.Gaussian), make(detectors.Gaussian), table(50) * np.arange(1, 7)
+    one.learn_one(named(rows[0]))
+    one.learn_many(pd.DataFrame(rows[1:, ::-1], columns=list("fedcba")))
+    other.learn_many(rows)
+    assert one.score_many(rows) == pytest.approx(other.score_many(rows))
+
+
+@pytest.mark.parametrize("kind", [detectors.Autoencoder, detectors.DenseAutoencoder])
+def test_the_callers_torch_keeps_its_threads(kind):
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        teach(make(kind), table(200)).score_many(table(5))
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_a_score_depends_on_neither_the_other_rows_nor_earlier_scoring(taught):
