@@ -71,6 +71,8 @@ http:
   token: null
   # The page's address as people reach it, for the links in alerts. Unset: from `listen`.
   public_url: null
+  # How long an incident and its chart are kept after its end.
+  history: 30d
 
 input:
   # `auto` recognises each record; or native, telegraf, otlp, metricbeat, collectd, prometheus, or a mapping of

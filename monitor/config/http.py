@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from monitor.config.base import Secret, Section
+from monitor.config.base import Duration, Secret, Section
 from monitor.errors import UserError
 
 
@@ -35,6 +35,9 @@ class Http(Section):
     )
     public_url: str | None = Field(
         None, description="The page's address as people reach it, for the links in alerts. Unset: from `listen`."
+    )
+    history: Duration = Field(
+        30 * 86400, ge=60, description="How long an incident and its chart are kept after its end."
     )
 
     @field_validator("listen", mode="before")

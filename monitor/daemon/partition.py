@@ -20,6 +20,7 @@ from monitor.daemon.stages.base import Shared
 from monitor.daemon.wire import UNREADABLE, EventBatch, read_work
 from monitor.engine.batch import SampleBatch, partition_of
 from monitor.engine.results import Result, Trace
+from monitor.engine.rules import window_for_all
 from monitor.engine.scorer import Scorer
 from monitor.events import Event, moment
 from monitor.kafka import Batch, CommittedOffset, Producer
@@ -37,7 +38,7 @@ class PartitionState:
         self, shared: Shared, partition: int, partitions: int, committed: CommittedOffset | None, end: int
     ) -> None:
         """Loads the newest snapshot. Reading from `position` then completes the recovery."""
-        self._shared, self._partition = shared, partition
+        self._shared, self._partition, self._partitions = shared, partition, partitions
         self._names = KafkaNames(shared.config.kafka)
         self._snapshots = SnapshotStore(shared.config.kafka, self._names.state_of(partition))
         self.committed = committed  # as committed
@@ -59,8 +60,8 @@ class PartitionState:
         self.seeded = bool(shared.seed and not label and not self._heard_until)
         if shared.seed and self.seeded:
             states = snapshot.read(shared.seed)
-            ours = (each for each in states if each.host is None or partition_of(each.host, partitions) == partition)
-            self._say_reset(self.scorer.load(ours))
+            ours = (each for each in states if each.host is None or self.owns(each.host))
+            self._say_reset(self.scorer.load(shared.cache.restore(ours)))
         elif shared.seed:
             log.info("partition %d has learned for itself, so it ignores %s", partition, shared.seed)
         self.move_to(self.position)
@@ -73,6 +74,9 @@ class PartitionState:
     def snapshot_due(self) -> bool:
         enough = max(SAMPLES_PER_SNAPSHOT, SAMPLES_PER_HOST * (self._reported.population if self._reported else 0))
         return self.unsaved_since is not None and (time.time() > self._snapshot_at or self._unsaved > enough)
+
+    def owns(self, host: str) -> bool:
+        return partition_of(host, self._partitions) == self._partition
 
     def take(self, batch: Batch, suspect: bool = False) -> None:
         """If this raises, the state is unusable. Suspect records are tried on copies first."""
@@ -126,14 +130,13 @@ class PartitionState:
 
     def save(self, producer: Producer) -> None:
         """Only with nothing left to commit."""
-        states = chain(self.scorer.save(), self.quarantine.states)
+        states = chain(self.scorer.save(), self.quarantine.states, self._shared.cache.save(self.owns))
         self._shared.metrics.snapshot_bytes.inc(self._snapshots.write(producer, self.position, states))
         self.unsaved_since, self._unsaved, self.seeded = None, 0, False
         self._plan_snapshot(time.time())
 
     def _report(self) -> EventBatch:
-        window = next((each for each in self.scorer.maintenance if each.hosts == "*"), None)
-        return EventBatch(self._partition, self.scorer.population, [], window)
+        return EventBatch(self._partition, self.scorer.population, [], window_for_all(self.scorer.rules))
 
     def _plan_snapshot(self, last: float) -> None:
         self._snapshot_at = last + self._shared.config.kafka.snapshot_interval * random.uniform(0.75, 1.25)
@@ -144,7 +147,7 @@ class PartitionState:
                 continue
             self.scorer = self._new_scorer()
             try:
-                self._say_reset(self.scorer.load(states))
+                self._say_reset(self.scorer.load(self._shared.cache.restore(states)))
             except snapshot.Damaged as error:
                 self._shared.metrics.damaged_snapshots.inc()
                 log.error(
@@ -177,7 +180,9 @@ class PartitionState:
             if feed is None:
                 for each in items:
                     if not isinstance(each, SampleBatch) and (not suspect or self.quarantine.allows(self.scorer, each)):
-                        yield 0, Result(self.scorer.apply(each))
+                        events = self.scorer.apply(each)
+                        self._shared.cache.record([], events)
+                        yield 0, Result(events)
                 continue
             batch = SampleBatch.join([each for each in items if isinstance(each, SampleBatch)])
             if suspect:
@@ -185,7 +190,7 @@ class PartitionState:
             admitted = self.quarantine.admit(batch)
             result = self.scorer.push(admitted)
             result.dropped += Counter(quarantined=len(batch.samples) - len(admitted.samples))
-            self._shared.cache.record(result.traces)
+            self._shared.cache.record(result.traces, result.events)
             self._unsaved += len(batch.samples)
             yield len(batch.samples), result
 

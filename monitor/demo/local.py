@@ -41,7 +41,7 @@ class Local:
 
     def _post(self, events: list[Event]) -> list[Event]:
         self.cache.note(events)
-        self.cache.set_hosts(self._engine.scorer.hosts(), self._engine.scorer.maintenance)
+        self.cache.set_hosts(self._engine.scorer.hosts(), self._engine.scorer.rules)
         return events
 
 

@@ -19,7 +19,7 @@ MAX_NEWCOMERS = 200_000
 HOUR = 3600.0
 
 PRESENT, SILENT, RETIRED = range(3)
-FRESH, NEWCOMER, REPEATED, LATE, FUTURE, NO_ROOM = range(6)
+FRESH, NEWCOMER, REPEATED, LATE, FUTURE, NO_ROOM, IGNORED = range(7)
 DROPPED = {REPEATED: "repeated", LATE: "late", FUTURE: "future_timestamp", NO_ROOM: "too_many_hosts"}
 
 ENTRY = np.dtype(
@@ -34,6 +34,8 @@ ENTRY = np.dtype(
         ("heard", "f8"),  # when its wait began on its feed's clock, moved on by the time that does not count
         ("excused", "?"),  # a pause of the whole feed has restarted its wait once
         ("state", "i1"),
+        ("window", "f8"),  # while it is silent: when its next maintenance window starts, or 0
+        ("ignored_until", "f8"),  # retired by an operator: samples that go on unbroken are not scored
         *absence.FIELDS,
     ],
     align=True,
@@ -64,13 +66,14 @@ def _patience(entry: Any, waits: Waits) -> float:
 
 @kernel
 def due_at(entry: Any, waits: Waits) -> float:
-    """When, on its feed's clock, a host that stays quiet becomes silent, is retired or is forgotten."""
+    """When, on its feed's clock, a quiet host becomes silent, enters a window, is retired or is forgotten."""
     wait = _patience(entry, waits)
     if entry.seen < ESTABLISHED:
         wait = max(wait, HOUR if entry.seen >= PROBATION else waits.retire)
     elif entry.state != PRESENT:
         wait += waits.retire if entry.state == SILENT else waits.retire + waits.forget
-    return float(entry.heard + wait)
+    due = float(entry.heard + wait)
+    return min(due, float(entry.window)) if entry.state == SILENT and entry.window else due
 
 
 @kernel(inner=True)
@@ -177,7 +180,8 @@ def _walk(
             if entry.seen and entry.feed == feed.id and due_at(entry, waits) <= np.floor(t) <= feed.clock + wait / 2:
                 overdue[0] = host[at.row]
                 return 1
-            if entry.state != PRESENT:
+            ignored = entry.state == RETIRED and t < entry.ignored_until and t - entry.last <= wait
+            if entry.state != PRESENT and not ignored:
                 entry.heard = t  # this row is taken again
                 return -1
             entry.ahead = entry.ahead + 1 if 0 < feed.clock < t - HOUR - 3 * entry.interval else 0
@@ -190,7 +194,7 @@ def _walk(
             else:
                 _believe(entry, t, waits)
                 at.admitted += entry.seen == PROBATION
-                found = FRESH if entry.seen >= PROBATION else NEWCOMER
+                found = IGNORED if ignored else FRESH if entry.seen >= PROBATION else NEWCOMER
             feed.next_due = min(feed.next_due, due_at(entry, waits))
         fate[at.row], interval[at.row] = found, entry.interval
         at.row += 1
@@ -222,6 +226,16 @@ class HostRegistry:
     def set_clock(self, feed: int, clock: float, settled: float | None = None) -> None:
         """Also has the feed's next tick look at every host."""
         self._feeds[feed] = np.array([(feed, clock, clock if settled is None else settled, 0.0)], _FEED)
+
+    def review(self) -> None:
+        """Deadlines may have moved, so each feed's next tick looks at every host."""
+        for feed in self._feeds.values():
+            feed["next_due"] = 0.0
+
+    def expect(self, number: int, since: float) -> None:
+        """Wait for the host afresh, from this time."""
+        entry = self.entries[number]
+        entry["state"], entry["heard"], entry["ignored_until"] = PRESENT, since, 0.0
 
     def look_up(self, names: Sequence[str]) -> Rows:
         """Each host's number, enrolling those that are new."""

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.commands import Accept, Maintenance, identified
 from monitor.engine.behaviour import BEHAVIOUR, FIRST_VALUES
 from monitor.engine.counters import COUNTER
 from monitor.engine.findings import ADOPTED, Finding
@@ -27,6 +28,9 @@ def upgrade(state: State) -> list[State]:
         for event in facts.pop("orphans"):
             lost.setdefault(event["host"], HostIncidents()).open.append(_incident(event, ADOPTED, event["id"]))
         others = (State(name, {"incidents": msgspec.to_builtins(each)}, {}) for name, each in lost.items())
+        facts["rules"] = msgspec.to_builtins(
+            [*map(identified, msgspec.convert(facts.pop("windows"), list[Maintenance]))]
+        )
         return [State(None, facts, arrays), *others]
 
     incidents = [_incident(event, ADOPTED, event["id"]) for event in facts.pop("open", []) if event]
@@ -42,10 +46,22 @@ def upgrade(state: State) -> list[State]:
         facts["last_seen"] = {name: seen.get(name) or last for name in facts["inputs"]}
         # The zone was not saved, but its offset shows in the quarter of the day in which the last sample fell.
         facts["timezone"] = int(arrays["host"]["quarter"][0] - last // _QUARTER) * _QUARTER
+        _upgrade_rules(host, facts, arrays)
         _upgrade_inputs(facts, arrays)
         _upgrade_metrics(arrays, last)
         _upgrade_detectors(legend, arrays, last)
     return [State(host, facts, arrays)]
+
+
+def _upgrade_rules(host: str, facts: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
+    """A freeze and all that was accepted were only fields of the model. As rules, they can be seen and undone."""
+    facts["frozen"] = bool(arrays["host"]["frozen"][0])
+    ranges = zip(
+        facts["legend"]["metrics"], arrays["metrics"][["accepted_low", "accepted_high"]].tolist(), strict=False
+    )
+    if accepted := {name: (low, high) for name, (low, high) in ranges if low <= high}:
+        rule = identified(Accept(host))
+        facts["rules"], facts["effects"] = [msgspec.to_builtins(rule)], {rule.id: accepted}
 
 
 def _upgrade_inputs(facts: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:

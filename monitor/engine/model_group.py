@@ -77,13 +77,10 @@ class ModelGroup:
         arrays = serialisation.save(self.model, slot) | self.extras.save(slot) | features.save(slot)
         return State(self.hosts[slot], facts, arrays)
 
-    def freeze(self, slot: int, frozen: bool) -> None:
-        self.model.hosts["frozen"][slot] = frozen
-
-    def status(self, slot: int) -> tuple[float, float, bool]:
-        """How far the host has warmed up, its latest score, and whether it is frozen."""
-        seen, rows, score, frozen = self.model.hosts[["seen", "rows", "score", "frozen"]][slot].item()
-        return min(seen / self.detection.warm_up, 1.0), score if rows else np.nan, frozen
+    def status(self, slot: int) -> tuple[float, float]:
+        """How far the host has warmed up, and its latest score."""
+        seen, rows, score = self.model.hosts[["seen", "rows", "score"]][slot].item()
+        return min(seen / self.detection.warm_up, 1.0), score if rows else np.nan
 
     def note_seen(self, slot: Rows, time: Floats, inputs: Floats) -> None:
         """Rows come in order of slot."""
@@ -111,13 +108,14 @@ class ModelGroup:
         local: Floats,
         interval: Floats,
         muted: NDArray[np.bool_],
+        frozen: NDArray[np.bool_],
         inputs: Floats,
         layout: Callable[[int], Layout],
     ) -> tuple[ScoreBuffer, list[tuple[int, Finding]]]:
         """Rows come in order of slot and time. Each finding is returned with the row that decided it."""
         (value, restart), count = self.features.compute(slot, time, inputs), len(time)
         buffer = ScoreBuffer(
-            time, local, interval, muted, value, restart,
+            time, local, interval, muted, frozen, value, restart,
             np.empty((count, len(self.extras.names))), np.empty(count, np.int8), np.empty(count), np.empty(count),
             np.empty((count, len(self.detectors))), *np.empty((4, *value.shape)),
         )  # fmt: skip
@@ -162,8 +160,8 @@ class ModelGroup:
                 ]
             slots, at, stop = slots[news], at[news], stop[news]
         for own, rows in stretches:
-            if not self.model.hosts["frozen"][own]:
-                self.extras.keep(own, buffer.value[rows][buffer.verdict[rows] <= Verdict.NORMAL])
+            taught = np.where(buffer.frozen[rows], Verdict.WARMING, Verdict.NORMAL)
+            self.extras.keep(own, buffer.value[rows][buffer.verdict[rows] <= taught])
         return findings
 
 

@@ -1,13 +1,14 @@
 """Which model group each host is on, and the sorting of samples to those model groups."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config import Config
-from monitor.engine.findings import Finding
+from monitor.engine.findings import Extremes, Finding
 from monitor.engine.localtime import local_time
 from monitor.engine.model_group import ModelGroup
 from monitor.engine.results import Result, State
@@ -27,13 +28,15 @@ class Delivery(NamedTuple):
     host: Rows
     interval: Floats
     muted: NDArray[np.bool_]
+    frozen: NDArray[np.bool_]
 
 
 class ModelRegistry:
     """Hosts go by their numbers in the host registry."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, accepted: Callable[[str], Extremes]) -> None:
+        """`accepted` gives what an operator has marked as normal on a host, which a new model starts with."""
+        self._config, self._accepted = config, accepted
         self.groups: dict[int, ModelGroup] = {}
         self._kinds: defaultdict[_Kind, list[int]] = defaultdict(list)
         self._made = 0
@@ -58,6 +61,8 @@ class ModelRegistry:
             alike.append(number)
         self._group[host] = number
         self._slot[host], reset = self.groups[number].admit(name, time, state)
+        if not state:
+            self.groups[number].reporter.accept(int(self._slot[host]), self._accepted(name))
         return reset
 
     def remove(self, host: int) -> None:
@@ -123,6 +128,7 @@ class ModelRegistry:
                 local_time(time, self._config.timezone),
                 delivery.interval[rows],
                 delivery.muted[rows],
+                delivery.frozen[rows],
                 inputs,
                 lambda row: samples.layouts[samples.layout[rows[row]]],
             )

@@ -60,6 +60,8 @@ class HostStatus(NamedTuple):
     last_seen: float
     frozen: bool
     labels: dict[str, str]
+    rules: tuple[str, ...] = ()  # the ids of those in force that touch it
+    accepted: dict[str, tuple[float, float]] = {}  # noqa: RUF012 (by metric, the values that were marked as normal)
 
 
 class State(NamedTuple):

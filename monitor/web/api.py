@@ -16,7 +16,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 lazy import httpx
 
-from monitor.commands import Accept, Command, Maintenance, Reset, Retire
+from monitor.commands import Accept, Command, Freeze, Maintenance, Reset, Retire
 from monitor.config import Config
 from monitor.config.http import is_loopback
 from monitor.engine.batch import partition_of
@@ -104,6 +104,8 @@ class Api:
         elif isinstance(command, Reset | Retire):
             with suppress(Unreachable):  # Kafka reaches its owner all the same
                 await self._host(command.host)
+        elif not isinstance(command, Maintenance | Freeze):
+            raise HTTPException(400, "there is no such command")
         elif not 0 < len(command.hosts) <= MAX_NAME_LENGTH:
             raise HTTPException(400, f"`hosts` is a pattern of 1 to {MAX_NAME_LENGTH} characters")
         elif isinstance(command, Maintenance) and not 0 <= command.start <= command.end < MAX_TIME:

@@ -22,42 +22,47 @@ class Incident(msgspec.Struct, frozen=True):
     parent: str | None
     check: str | None
     fault: str | None
+    paged_at: datetime | None = None  # its first event above info
     resolved_at: datetime | None = None
     reason: Reason | None = None
+    members: int | None = None  # of a fleet incident: how many hosts it has now
+    alerted: str | None = None  # its last event's summary, if `summary` has been brought up to date
 
 
-def _fold(event: Event, known: Incident | None) -> Incident:
+def fold(event: Event, known: Incident | None) -> Incident:
     if known is None or event.event != "resolved":
         told = {name: getattr(event, name) for name in Incident.__struct_fields__ if hasattr(event, name)}
-        known = Incident(**told, opened_at=known.opened_at if known else event.time)
+        paged_at = (known and known.paged_at) or (event.time if event.severity != "info" else None)
+        known = Incident(**told, opened_at=known.opened_at if known else event.time, paged_at=paged_at)
     if event.event == "resolved":  # the trouble's own summary and metrics are what a reader comes for
         return msgspec.structs.replace(known, resolved_at=event.time, reason=event.reason)
     return known
 
 
 class Incidents:
-    """With `keep`, only that many of the latest resolved incidents are kept, and ten times as many open ones."""
+    """With `most`, it keeps that many resolved ones that paged, as many that did not, and five times as many open."""
 
-    def __init__(self, keep: int | None = None) -> None:
-        self._keep = keep
+    def __init__(self, most: int | None = None) -> None:
+        self._most = most
         self.open: dict[str, Incident] = {}
-        self.resolved: dict[str, Incident] = {}
+        self._paged: dict[str, Incident] = {}
+        self._unpaged: dict[str, Incident] = {}
 
     def note(self, events: Iterable[Event]) -> None:
         """Events may come again."""
         for event in events:
-            if event.id in self.resolved:
+            if event.id in self._paged or event.id in self._unpaged:
                 continue
-            incident = self.open[event.id] = _fold(event, self.open.get(event.id))
+            table = self.open
+            incident = table[event.id] = fold(event, table.get(event.id))
             if incident.resolved_at:
-                self.resolved[event.id] = self.open.pop(event.id)
-            if self._keep:
-                for table, limit in ((self.resolved, self._keep), (self.open, 10 * self._keep)):
-                    if len(table) > limit:
-                        del table[next(iter(table))]
+                table = self._paged if incident.paged_at else self._unpaged
+                table[event.id] = self.open.pop(event.id)
+            if self._most and len(table) > self._most * (5 if table is self.open else 1):
+                del table[next(iter(table))]
 
     def get(self, incident: str) -> Incident | None:
-        return self.open.get(incident) or self.resolved.get(incident)
+        return self.open.get(incident) or self._paged.get(incident) or self._unpaged.get(incident)
 
     def all(self) -> list[Incident]:
-        return [*self.open.values(), *self.resolved.values()]
+        return [*self.open.values(), *self._paged.values(), *self._unpaged.values()]

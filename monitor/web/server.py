@@ -63,6 +63,7 @@ def serve(
     def metrics(request: Request) -> Response:
         return Response(prometheus_client.generate_latest(registry), media_type="text/plain; version=0.0.4")
 
+    cache.keep = config.http.history
     with _listen(config.http.listen) as listener:
         url = config.http.url(listener.getsockname()[1], _own_address(listener))
         worker = f"{url}#{socket.gethostname()}"

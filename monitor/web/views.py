@@ -4,17 +4,17 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
 from monitor.commands import Maintenance
+from monitor.engine import selector
 from monitor.engine.results import HostStatus
 from monitor.events import rank
 from monitor.samples import MAX_NAME_LENGTH, Floats
-from monitor.web.history import COUNT, DETECTORS, SCORE, VERDICT, Chart
+from monitor.web.history import COUNT, DETECTORS, SCORE, SPAN, VERDICT, Chart
 from monitor.web.incidents import Incident
 from monitor.web.status import Health, StatusCache, machine_of, url_of
 
@@ -39,6 +39,8 @@ class Host(msgspec.Struct):
     last_seen: float
     frozen: bool
     labels: dict[str, str]
+    rules: tuple[str, ...]
+    accepted: dict[str, tuple[float, float]]
     recent: list[float | None]  # the latest scores, as multiples of the threshold
 
 
@@ -71,7 +73,7 @@ def worker_view(cache: StatusCache, query: Query) -> WorkerView:
         if search in host.name.casefold() or search == host.state or search in map(str.casefold, host.labels.values())
     ]
     if query.pattern is not None:
-        found = [host for host in found if host.name == query.pattern or fnmatchcase(host.name, query.pattern)]
+        found = [host for host in found if selector.matches(query.pattern, host.name, host.labels)]
     reporting = [host for host in hosts if host.state not in ("silent", "retired")]
     heard = sorted(host.last_seen for host in reporting or hosts)
     return WorkerView(
@@ -79,7 +81,7 @@ def worker_view(cache: StatusCache, query: Query) -> WorkerView:
         clock=heard[3 * (len(heard) - 1) // 4] if heard else 0,  # not the latest, which one wrong clock would set
         states=Counter(host.state for host in hosts),
         warmed=sum(host.warm_up for host in hosts if host.state == "warming"),
-        maintenance=list(cache.maintenance),
+        maintenance=[rule for rule in cache.rules if isinstance(rule, Maintenance)],
         matches=len(found),
         hosts=[host_view(host, cache.chart(host.name)) for host in heapq.nlargest(query.limit, found, key=strangeness)],
     )
@@ -159,6 +161,7 @@ def chart_view(chart: Chart) -> dict[str, Any]:
         "threshold": chart.threshold,
         "time": chart.time.round(3).tolist(),
         "count": cells[COUNT].astype(int).tolist(),
+        "span": cells[SPAN].round(3).tolist(),
         "verdict": cells[VERDICT].astype(int).tolist(),
         "score": scores[0],
         "detectors": [{"name": name, "score": row} for name, row in zip(chart.detectors, scores[1:], strict=True)],

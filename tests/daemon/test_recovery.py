@@ -108,7 +108,7 @@ def test_a_command_reaches_its_hosts_owner_and_survives_a_crash(rig, fleet):
         url = wait_for(lambda: cache.workers and cache.workers[0]).partition("#")[0]
         body = msgspec.to_builtins(command)
         httpx.post(f"{url}/api/commands", json=body, timeout=60, trust_env=False).raise_for_status()
-        wait_for(lambda: cache.maintenance == [command])
+        wait_for(lambda: [(rule.hosts, rule.end) for rule in cache.rules] == [(command.hosts, command.end)])
     expected = by_host(rig.replayed(fleet.samples(0, 700)))
     del expected[fleet.hosts[3]]
     assert by_host(work(rig, fleet, 450, 700)) == expected

@@ -31,7 +31,7 @@ def shared():
             status("db-1", 0.1, "silent"),
             status(HOSTILE, 0.9, last_seen=START + 1e9),
         ],
-        [Maintenance("db-*", START, START + 60), Maintenance("cancelled", 0, 0)],
+        [Maintenance("db-*", START, START + 60, id="db"), Maintenance("cancelled", 0, 0)],
     )
     cache.note([OPEN, SILENCE, *(event for events in ENDED for event in events)])
     cache.health = Health(None, lag=7, samples=9, rejected={"not_json": 2})
@@ -207,6 +207,6 @@ def test_an_incident_keeps_its_story_when_it_ends_and_when_events_come_again():
 
 
 def test_old_resolved_incidents_make_room_but_open_ones_stay():
-    book = Incidents(keep=3)
+    book = Incidents(most=3)
     book.note([OPEN, *(event for events in ENDED for event in events)])
     assert [each.id for each in book.all()] == [OPEN.id, *(events[0].id for events in ENDED[-3:])]

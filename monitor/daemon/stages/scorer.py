@@ -12,6 +12,7 @@ from monitor.daemon.delivery import Outbox
 from monitor.daemon.partition import PartitionState
 from monitor.daemon.stages.base import IDLE_POLL, Shared, Stage
 from monitor.daemon.wire import COMMAND
+from monitor.engine.batch import partition_of
 from monitor.kafka import Batch, Cluster, CommittedOffset, Consumer, TopicPartition
 
 log = logging.getLogger(__name__)
@@ -123,6 +124,7 @@ class ScorerStage(Stage):
             if state.seeded:
                 state.save(self._archive)
             self.states[tp], self.beat = state, time.monotonic()
+        self.shared.cache.retain(lambda host: (self.names.samples, partition_of(host, self.partitions)) in self.states)
         self._show_at = 0
         return {tp: state.position if state.committed or state.position else None for tp, state in self.states.items()}
 
@@ -147,10 +149,8 @@ class ScorerStage(Stage):
         self._in_doubt, self._committed_at = {}, time.monotonic()
 
     def _show(self) -> None:
-        scorers = [state.scorer for state in self.states.values()]
-        hosts = [host for scorer in scorers for host in scorer.hosts()]
-        self.shared.cache.set_hosts(hosts, [window for scorer in scorers for window in scorer.maintenance])
-        counts = Counter[str](host.state for host in hosts)
+        self.shared.cache.show([state.scorer for state in self.states.values()])
+        counts = Counter[str](host.state for host in self.shared.cache.hosts.values())
         for state in HOST_STATES:
             self.metrics.hosts.labels(state).set(counts[state])
         self._show_at = math.inf

@@ -59,6 +59,7 @@ class ScoreBuffer(NamedTuple):
     local: Floats
     interval: Floats
     muted: NDArray[np.bool_]
+    frozen: NDArray[np.bool_]
     value: Floats
     restart: NDArray[np.bool_]  # a metric's values mean something else from this row on
     extra: Floats  # the raw scores of detectors that run outside the kernel

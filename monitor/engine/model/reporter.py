@@ -125,11 +125,9 @@ class Reporter:
         return {finding.subject: (lowest, highest)} if known and finding.kind != KINDS[DATA] else {}
 
     def accept(self, slot: int, extremes: Extremes) -> None:
-        """From now on, values as far out as these are usual."""
+        """From now on, values as far out as these are usual, in place of all that were accepted before."""
         for name, metric in zip(self._features.names, self._model.metrics[slot], strict=False):
-            if name in extremes:
-                metric["accepted_low"] = np.fmin(metric["accepted_low"], extremes[name][0])
-                metric["accepted_high"] = np.fmax(metric["accepted_high"], extremes[name][1])
+            metric["accepted_low"], metric["accepted_high"] = extremes.get(name, (np.nan, np.nan))
 
     def _episode(self, slot: int, finding: Finding) -> Any:
         if finding.kind not in KINDS or finding.subject not in self._features.names:

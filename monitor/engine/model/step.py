@@ -53,6 +53,7 @@ def begin(model: ModelState, slot: int, buffer: ScoreBuffer, row: int, warm: boo
     """With the row scored: whether it is to be checked and learned, which it is not during maintenance."""
     host = model.hosts[slot]
     host.rows += 1
+    host.frozen = warm and buffer.frozen[row]  # a host that never warmed up would never page
     if not warm:
         buffer.score[row] = np.nan
         for index in range(buffer.detector_scores.shape[1]):

@@ -7,7 +7,7 @@ import numpy as np
 from detectors.jit import int64, kernel
 from monitor.engine.checks.surprise import pattern, score
 from monitor.engine.checks.surprise.score import AUTOENCODER, BUILT_IN, LOF
-from monitor.engine.model import changes, episodes
+from monitor.engine.model import baseline, changes, episodes
 from monitor.engine.model.arrays import TINY, ModelState, ScoreBuffer, Workspace
 from monitor.engine.model.episodes import ANOMALY, BLIP, INFO, RELEARN, SURPRISE, WARNING
 from monitor.engine.model.seasonality import SETTLED
@@ -39,6 +39,9 @@ def assess(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, r
                 clearest = max(clearest, _in_rare_residuals(metric, reading))
         if _comes_or_goes(metric, reading, time, buffer.interval[row]):
             host.relearn_until = time + RELEARN
+        elif _is_accepted(metric, work.rules[j], reading):
+            calm = episodes.calm_time(settings, buffer.interval[row])
+            host.relearn_until = max(host.relearn_until, time + 4 * calm)  # their smoothed scores fall slowly
     score.measure(model, work, slot, buffer, row)
     scores, added, troubled = buffer.detector_scores[row], score.added(model, work, slot, buffer, row), apart > 0
     total = max(score.combine(scores[:BUILT_IN]), added)
@@ -80,6 +83,16 @@ def _comes_or_goes(metric: Any, reading: Any, time: float, interval: float) -> b
     if np.isnan(reading.value):
         return bool(10 * interval < time - metric.last_time < RELEARN)
     return not reading.judged
+
+
+@kernel(inner=True, inline=True)
+def _is_accepted(metric: Any, rule: Any, reading: Any) -> bool:
+    """Whether the value is usual only by an operator's word, which LOF and the autoencoder never heard."""
+    if not metric.accepted_low <= metric.accepted_high:
+        return False
+    low, high = metric.usual_low - reading.down, metric.usual_high + reading.up
+    least, most = baseline.with_accepted(metric, rule, low, high)
+    return bool(least <= reading.value < low or high < reading.value <= most)
 
 
 @kernel(inner=True, inline=True)
