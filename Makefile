@@ -11,13 +11,16 @@ INSTALL := $(BIN)/python -m pip install --quiet
 TOOLS := chromium:chromium prometheus:prometheus \
 	prometheus-alertmanager:prometheus-alertmanager systemd-analyze:systemd openssl:openssl
 
-.PHONY: demo test lint tools bench chaos fuzz reproduce defaults
+.PHONY: demo test pytest lint tools bench chaos fuzz reproduce defaults
 
-demo: $(VENV)/installed
+demo: $(VENV)/compiled
 	$(BIN)/outlierd demo
 
-test: lint tools
-	$(BIN)/pytest --numprocesses 4 --dist loadfile
+test: lint pytest
+
+# More processes than cores, since many tests wait for servers. tests/conftest.py orders the files.
+pytest: $(VENV)/installed-dev $(VENV)/compiled tools
+	$(BIN)/pytest --numprocesses 5 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check
@@ -49,11 +52,16 @@ tools:
 		$$sudo apt-get update -qq && \
 		$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $$missing; \
 	} || echo "Some tests will be skipped. They need these packages:" $$missing >&2
+	@deploy/local-kafka --fetch || true
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(if $(TORCH_INDEX),$(INSTALL) --index-url $(TORCH_INDEX) torch)
 	$(INSTALL) --no-compile --editable .
+	touch $@
+
+# Not while pip is still at work.
+$(VENV)/compiled: $(VENV)/installed$(if $(filter-out demo,$(MAKECMDGOALS)),-dev)
 	$(BIN)/python -c 'from monitor.config import Config; from monitor.daemon.worker import warm_up; warm_up(Config())'
 	touch $@
 

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from pathlib import Path
@@ -15,6 +16,8 @@ import pytest
 import yaml
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
+
+from tests.forks import Fork
 
 ROOT = Path(__file__).parent.parent
 OUTLIERD = str(Path(sys.executable).with_name("outlierd"))
@@ -25,6 +28,7 @@ PACKAGES = {
     "promtool": "prometheus",
     "systemd-analyze": "systemd",
 }
+_reserved = []  # sockets
 
 
 def need(program):
@@ -44,8 +48,11 @@ def wait_for(condition, what=None, timeout=120, pause=0.1):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """It stays reserved: nothing listens on it, and only a server that asks for it by number can."""
+    _reserved.append(held := socket.socket())
+    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    held.bind(("", 0))
+    return held.getsockname()[1]
 
 
 def listening(port):
@@ -64,22 +71,46 @@ def write_config(folder, **sections):
     return path
 
 
-def outlierd(*arguments, check=True, **options):
-    """Run the installed command to its end. `options` go to subprocess.run."""
-    done = subprocess.run([OUTLIERD, *map(str, arguments)], **{"capture_output": True, "text": True} | options)
+def _forked():
+    """Benchmarks measure the installed command, and tests run a fork that starts at once."""
+    return "PYTEST_CURRENT_TEST" in os.environ
+
+
+def outlierd(*arguments, check=True, input="", env=None, cwd=None, text=True):
+    """Run a command to its end, with the options and the result of subprocess.run."""
+    command, data = [OUTLIERD, *map(str, arguments)], input.encode() if isinstance(input, str) else input
+    if _forked():
+        with tempfile.TemporaryDirectory() as folder:
+            paths = Path(folder, "out"), Path(folder, "errors")
+            fork = Fork(command, *paths, env, cwd, data)
+            try:
+                done = subprocess.CompletedProcess(command, fork.wait(), *(path.read_bytes() for path in paths))
+            finally:
+                fork.kill()
+    else:
+        done = subprocess.run(command, capture_output=True, input=data, env=env, cwd=cwd)
+    if text:
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in str(done.stderr), done.stderr
     assert not check or done.returncode == 0, done.stderr
     return done
 
 
-class Process(subprocess.Popen):
-    """A background program that logs to `log`, with its output in `log`.out. `with` stops it."""
+class Process:
+    """A background program that logs to `log`, with its output in `log`.out. `with` stops it. Else it is a Popen."""
 
-    def __init__(self, *command, log, env=None, **options):
+    def __init__(self, *command, log, env=None, cwd=None, **options):
         self.log_path, self.output_path = Path(log), Path(f"{log}.out")
+        command, env = list(map(str, command)), os.environ | (env or {})
         with self.log_path.open("ab") as errors, self.output_path.open("ab") as output:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}
-            super().__init__(list(map(str, command)), env=os.environ | (env or {}), **streams | options)
+            if command[0] == OUTLIERD and _forked() and not options:
+                self._child = Fork(command, self.output_path, self.log_path, env, cwd)
+            else:
+                streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}
+                self._child = subprocess.Popen(command, env=env, cwd=cwd, **streams | options)
+
+    def __getattr__(self, name):
+        return getattr(self._child, name)
 
     @property
     def log(self):
@@ -109,6 +140,9 @@ class Process(subprocess.Popen):
             self.kill()
             return self.wait()
 
+    def __enter__(self):
+        return self
+
     def __exit__(self, *_):
         self.stop()
 
@@ -121,23 +155,21 @@ class Broker:
         self.address = f"127.0.0.1:{self.port}"
         self.arguments = [*arguments, *(f"--set={key}={value}" for key, value in (properties or {}).items())]
 
-    def start(self):
-        need("java"), need("mvn")
+    def launch(self):
+        """Without waiting for it."""
         self.folder.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, ROOT / "deploy/local-kafka", "--port", self.port, "--dir", self.folder]
         self.process = Process(*command, *self.arguments, log=self.folder / "broker.log")
+
+    def start(self):
+        need("java"), need("mvn")
+        self.launch()
         try:
-            self.process.wait_for(self._answers, timeout=220)
+            self.process.wait_for(lambda: answers(self.port), timeout=220)
         except BaseException:
             self.stop(signal.SIGKILL)
             raise
         return self
-
-    def _answers(self):
-        if listening(self.port):
-            with contextlib.suppress(KafkaError), contextlib.closing(_admin(self.address)):
-                return True
-        return False
 
     def stop(self, sig=signal.SIGTERM):
         self.process.stop(sig)
@@ -151,6 +183,14 @@ class Broker:
 
     def __exit__(self, *_):
         self.stop(signal.SIGKILL)
+
+
+def answers(port):
+    """Whether a broker does."""
+    if listening(port):
+        with contextlib.suppress(KafkaError), contextlib.closing(_admin(f"127.0.0.1:{port}")):
+            return True
+    return False
 
 
 def _admin(broker):

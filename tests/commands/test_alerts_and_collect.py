@@ -1,13 +1,10 @@
-import json
 import os
 import pty
 import signal
 import subprocess
 import sys
 import time
-from datetime import datetime
 
-import psutil
 from msgspec.structs import replace
 
 from monitor.events import decode, encode, moment
@@ -15,9 +12,7 @@ from tests.incidents import incident
 from tests.support import (
     OUTLIERD,
     ROOT,
-    Broker,
     Process,
-    consume,
     create_topic,
     free_port,
     outlierd,
@@ -64,24 +59,6 @@ def test_the_example_consumer_tells_news_from_history(broker, tmp_path):
     with Process(sys.executable, ROOT / "docs/examples/consumer.py", broker, topic, log=tmp_path / "log") as example:
         example.wait_for(lambda: "new" in example.output)
     assert example.output == "history opened 'cpu is 98% on old'\nNEWS opened 'cpu is 98% on new'\n"
-
-
-def test_collect_keeps_what_it_measured_while_kafka_was_away(tmp_path):
-    kafka = Broker(tmp_path / "kafka")
-    path = write_config(tmp_path, kafka={"brokers": [kafka.address]})
-    command = [OUTLIERD, "collect", "--config", path, "--interval", "200ms", "--host", "me"]
-    with Process(*command, log=tmp_path / "log") as collector:
-        collector.wait_for(lambda: "trying again" in collector.log)
-        away = time.time()
-        with kafka:
-            collector.wait_for(lambda: "sending" in collector.log)
-            assert collector.stop() == 0
-            records = consume(kafka.address, "metrics")
-    samples = [json.loads(record.value) for record in records]
-    assert {record.key for record in records} == {b"me"}
-    assert datetime.fromisoformat(samples[0]["timestamp"]).timestamp() < away
-    assert all(0 <= each["cpu"] <= 100 and each["traffic"] >= 0 and each["host"] == "me" for each in samples)
-    assert abs(samples[-1]["memory"] - psutil.virtual_memory().percent) < 25
 
 
 def test_collect_says_what_it_could_not_send(tmp_path):

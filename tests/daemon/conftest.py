@@ -5,12 +5,7 @@ from tests.daemon.rig import Rig
 
 
 @pytest.fixture
-def rig(broker, tmp_path, monkeypatch):
-    # Stages notice a stop between polls, and these tests stop them often.
-    for module in ("router", "scorer", "fleet", "status"):
-        monkeypatch.setattr(f"monitor.daemon.stages.{module}.IDLE_POLL", 0.2)
-    for module in ("router", "scorer"):
-        monkeypatch.setattr(f"monitor.daemon.stages.{module}.COMMIT_EVERY", 0.1)
+def rig(broker, tmp_path):
     with Rig(broker, tmp_path, kafka={"partitions": 3}) as rig:
         yield rig
 

@@ -1,4 +1,7 @@
-"""A broker of these tests' own, with TLS, SCRAM, OAuth, ACLs and a topic policy, which they may also stop."""
+"""A broker of these tests' own, with TLS, SCRAM, OAuth, ACLs and a topic policy, which they may also stop.
+
+A broker takes long to start, so all tests that need to stop one, or a second cluster, are here.
+"""
 
 import base64
 import json
@@ -9,17 +12,21 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from unittest import mock
 from urllib.parse import parse_qsl
 
+import psutil
 import pytest
 from kafka import KafkaAdminClient
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePatternType, ResourcePattern, ResourceType
 
 from monitor.config.kafka import Kafka
+from monitor.daemon.export import export, restore
 from monitor.daemon.worker import Worker
+from monitor.errors import UserError
 from monitor.kafka import Cluster, CommittedOffset, Denied, KafkaError
 from monitor.kafka.audit import audit
 from monitor.kafka.compacted import read_range
@@ -27,20 +34,34 @@ from monitor.kafka.topics import KafkaNames
 from monitor.web.status import StatusCache
 from tests.certificates import certify, private_authority
 from tests.daemon.rig import Rig, address, by_host, lines, status
-from tests.support import ROOT, Broker, consume, create_topic, free_port, need, unique, wait_for
+from tests.support import (
+    OUTLIERD,
+    ROOT,
+    Broker,
+    Process,
+    consume,
+    create_topic,
+    free_port,
+    need,
+    produce,
+    unique,
+    wait_for,
+    write_config,
+)
 
 PASSWORD = "correct-horse"
 
 
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("guarded")
+    folder, plugins = tmp_path_factory.mktemp("guarded") / "a földer", tmp_path_factory.mktemp("plugins")
+    folder.mkdir()
     private_authority(folder, "client", "broker")
     certify(folder, "stranger")
     need("mvn")
     jars = runpy.run_path(ROOT / "deploy/local-kafka")["fetch_jars"]()
     sources = Path(__file__).with_name("plugins").glob("*.java")
-    subprocess.run([need("javac"), "-proc:none", "-cp", f"{jars}/*", "-d", folder / "plugins", *sources], check=True)
+    subprocess.run([need("javac"), "-proc:none", "-cp", f"{jars}/*", "-d", plugins, *sources], check=True)
     (folder / "store.pem").write_text((folder / "broker.key").read_text() + (folder / "broker.pem").read_text())
     (folder / "password").write_text(PASSWORD)
     (folder / "wrong").write_text("battery-staple")
@@ -66,9 +87,7 @@ def guarded(tmp_path_factory):
     }
     ports = {"SSL": free_port(), "SASL_SSL": free_port()}
     listeners = [f"--listener={name}:{port}" for name, port in ports.items()]
-    with Broker(
-        folder, properties, [*listeners, f"--scram=outlierd:{PASSWORD}", f"--classpath={folder}/plugins"]
-    ) as broker:
+    with Broker(folder, properties, [*listeners, f"--scram=outlierd:{PASSWORD}", f"--classpath={plugins}"]) as broker:
         broker.ports = ports
         yield broker
 
@@ -264,6 +283,52 @@ def test_confluents_transaction_ends_by_its_deadline_and_is_never_committed(guar
     with Cluster(config) as cluster:
         assert [value for batch in read_range(config, (topic, 0)) for value in batch.values] == []
         assert cluster.committed_offsets(group) == {}
+
+
+def test_a_running_group_goes_on_in_another_cluster_as_if_nothing_had_happened(rig, fleet, tmp_path, guarded):
+    path = tmp_path / "group.zip"
+    rig.publish(lines(fleet.samples(0, 450)))
+    with rig.running():
+        before = rig.drain()
+        assert export(rig.config.kafka, path).open_incidents == 2
+    with Rig(guarded.address, tmp_path / "new", inputs=1) as new:
+        whole = path.read_bytes()
+        for damaged in (whole[:-100], whole[:5000] + bytes([whole[5000] ^ 1]) + whole[5001:], b"hello"):
+            path.write_bytes(damaged)
+            with pytest.raises(UserError, match="is damaged, or was not written by"):
+                restore(new.config.kafka, path)
+        path.write_bytes(whole)
+        restore(new.config.kafka, path)
+        with pytest.raises(UserError, match="has records already"):
+            restore(new.config.kafka, path)
+        carried = new.alerts()
+        new.publish(lines(fleet.samples(300, 700)))  # a mirrored input repeats what the old group has seen
+        with new.running():
+            after = new.drain()
+    assert len({event.id for event in carried}) == 2
+    assert by_host(before + after[len(carried) :]) == by_host(rig.replayed(fleet.samples(0, 700)))
+
+
+def test_collect_keeps_what_it_measured_while_kafka_was_away(guarded, tmp_path):
+    produce(guarded.address, topic := create_topic(guarded.address), [b"from before"])
+    path = write_config(tmp_path, kafka={"brokers": [guarded.address], "metrics_topic": topic})
+    command = [OUTLIERD, "collect", "--config", path, "--interval", "200ms", "--host", "me"]
+    guarded.stop()
+    with Process(*command, log=tmp_path / "log") as collector:
+        try:
+            collector.wait_for(lambda: "trying again" in collector.log)
+        finally:
+            away = time.time()
+            guarded.start()
+        collector.wait_for(lambda: "sending" in collector.log)
+        assert collector.stop() == 0
+    before, *records = consume(guarded.address, topic)
+    samples = [json.loads(record.value) for record in records]
+    assert before.value == b"from before"
+    assert {record.key for record in records} == {b"me"}
+    assert datetime.fromisoformat(samples[0]["timestamp"]).timestamp() < away
+    assert all(0 <= each["cpu"] <= 100 and each["traffic"] >= 0 and each["host"] == "me" for each in samples)
+    assert abs(samples[-1]["memory"] - psutil.virtual_memory().percent) < 25
 
 
 def test_it_outlives_its_broker_and_stops_without_one(guarded, fleet, tmp_path):

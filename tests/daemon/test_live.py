@@ -161,7 +161,7 @@ def test_retention_that_took_unread_input_is_reported(rig, fleet, broker, caplog
 
 def test_two_workers_raise_one_dead_feed_alert_and_end_it(rig, monkeypatch):
     monkeypatch.setattr("monitor.daemon.stages.status.REFRESH_EVERY", 0.3)
-    rig.configure(detection={"silent_after": 2})
+    rig.configure(detection={"silent_after": 2}, kafka={"session_timeout": 4})  # for a quick rebalance
     fleet = Simulation(4, interval=0.25, start=int(time.time()) - 10)
     rig.publish(lines(fleet.samples(0, 40)))
     with rig.running(), rig.running():

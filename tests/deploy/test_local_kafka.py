@@ -1,3 +1,6 @@
+"""tests/daemon/test_guarded_broker.py restarts a broker."""
+
+import os
 import re
 import socket
 import subprocess
@@ -5,21 +8,12 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, Broker, consume, create_topic, need, produce
+from tests.support import ROOT, free_port, need
 
 
 def local_kafka(*arguments, **options):
     command = [sys.executable, ROOT / "deploy/local-kafka", *arguments]
     return subprocess.run(command, capture_output=True, text=True, **options)
-
-
-def test_records_survive_a_restart(tmp_path):
-    with Broker(tmp_path / "a földer", {"message.max.bytes": 2_000_000}) as broker:
-        topic = create_topic(broker.address, partitions=2)
-        produce(broker.address, topic, [b"one", b"two"], key=b"k")
-        broker.restart()
-        assert [record.value for record in consume(broker.address, topic)] == [b"one", b"two"]
-        assert consume(broker.address, "absent") == []
 
 
 @pytest.mark.parametrize(
@@ -37,6 +31,30 @@ def test_a_missing_or_old_tool_is_named(tmp_path, versions, complaint):
     done = local_kafka("--dir", tmp_path, env={"PATH": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)})
     assert done.returncode == 1
     assert re.search(complaint, done.stderr)
+
+
+def test_the_controllers_port_is_reserved_before_the_broker_starts(tmp_path):
+    """In a `java` that only looks, nobody else can bind the port, and a server like the broker can."""
+    (java := tmp_path / "java").write_text(f"""#!{sys.executable}
+import re, socket, sys
+if "kafka.Kafka" in sys.argv:
+    address = "127.0.0.1", int(re.search(r"CONTROLLER://127.0.0.1:(\\d+)", open(sys.argv[-1]).read())[1])
+    socket.create_server(address).close()
+    socket.socket().bind(address)
+print("25")
+""")
+    java.chmod(0o755)
+    need("mvn")
+    assert local_kafka("--fetch").returncode == 0
+    done = local_kafka(
+        "--dir",
+        tmp_path,
+        "--port",
+        str(free_port()),
+        env=os.environ | {"JAVA_HOME": str(tmp_path), "PATH": str(tmp_path)},
+    )
+    assert "socket.socket().bind(address)" in done.stderr
+    assert "Address already in use" in done.stderr
 
 
 def test_a_busy_port_is_named(tmp_path):

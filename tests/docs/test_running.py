@@ -3,13 +3,11 @@
 The folder holds metrics.csv (labelled), metrics.jsonl, table.csv, and a config.yaml that names that broker and daemon.
 """
 
-import multiprocessing
 import os
 import re
 import shlex
 import shutil
 import subprocess
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,31 +18,21 @@ import yaml
 
 from monitor.demo import Simulation
 from monitor.intake import native
-from tests.docs import forked
 from tests.docs.manual import PAGES, SHELLS, each_page, examples
-from tests.support import OUTLIERD, create_topic, free_port, listening, produce, unique, wait_for, write_config
+from tests.forks import Fork
+from tests.support import OUTLIERD, Process, create_topic, free_port, listening, produce, unique, write_config
 from tests.web.support import client
 
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["benchmarks.chaos_preload"])  # loading torch and the kernels takes seconds
 PLAIN = re.compile(r"outlierd ((?:'[^']*'|[^|&;<>$*'#])*)(?:> *([\w.-]+))? *(#.*)?")
 
 
-@contextmanager
-def started(*arguments, target=forked.outlierd):
-    process = FORKS.Process(target=target, args=arguments)
-    process.start()
+def run(folder, output, *command):
+    (folder / output).write_bytes(b"")
+    fork = Fork(command, folder / output, folder / "errors.log", cwd=folder)
     try:
-        yield process
+        assert fork.wait(120) == 0, f"{command}\n{(folder / 'errors.log').read_text()[-3000:]}"
     finally:
-        process.kill()
-        process.join()
-
-
-def run(folder, output, what, target=forked.outlierd):
-    with started(folder, output or os.devnull, what, target=target) as process:
-        process.join(120)
-        assert process.exitcode == 0, f"{what}\n{(folder / 'errors.log').read_text()[-3000:]}"
+        fork.kill()
 
 
 def write_data(folder):
@@ -70,13 +58,14 @@ def site(broker, tmp_path_factory):
     produce(broker, topic, write_data(folder))
     kafka = {"brokers": [broker], "metrics_topic": topic, "alerts_topic": unique(), "group": unique(), "partitions": 1}
     write_config(folder, kafka=kafka, http={"listen": f"127.0.0.1:{port}"})
-    with started(folder, os.devnull, ["run"]), client(f"http://127.0.0.1:{port}") as api:
+    log = tmp_path_factory.mktemp("daemon") / "log"
+    with Process(OUTLIERD, "run", log=log, cwd=folder) as daemon, client(f"http://127.0.0.1:{port}") as api:
 
         def settled():
             fleet = listening(port) and api.get("/api/fleet").json()
             return fleet and len(fleet["hosts"]) == 4 and not fleet["workers"][0]["problem"]
 
-        wait_for(settled, (folder / "errors.log").read_text)
+        daemon.wait_for(settled)
         yield folder
 
 
@@ -84,7 +73,7 @@ def run_shell(text, folder):
     lines = [line for line in text.replace("\\\n", " ").splitlines() if line and not line.startswith("#")]
     if all(plain := list(map(PLAIN.fullmatch, lines))):
         for match in plain:
-            run(folder, match[2], shlex.split(match[1]))
+            run(folder, match[2] or os.devnull, "outlierd", *shlex.split(match[1]))
         return
     env = os.environ | {"PATH": f"{Path(OUTLIERD).parent}:{os.environ['PATH']}", "no_proxy": "*"}
     done = subprocess.run(["bash", "-ec", text], cwd=folder, env=env, capture_output=True, text=True, timeout=120)
@@ -97,7 +86,7 @@ def runnable(page):
 
 @each_page([page for page in PAGES if runnable(page)])
 def test_a_pages_examples_run(page, site, tmp_path):
-    shutil.copytree(site, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.log"))
+    shutil.copytree(site, tmp_path, dirs_exist_ok=True)
     ours, program = yaml.safe_load((site / "config.yaml").read_text()), ""
     for example in examples(pages=[page]):
         text = re.sub(r"(localhost|127\.0\.0\.1):9464", ours["http"]["listen"], example.text)
@@ -112,7 +101,7 @@ def test_a_pages_examples_run(page, site, tmp_path):
             run_shell(text, tmp_path)
     if program:
         (tmp_path / "examples.py").write_text(program, "utf-8")
-        run(tmp_path, None, "examples.py", forked.python)
+        run(tmp_path, os.devnull, "examples.py")
 
 
 @pytest.mark.parametrize("text", ["outlierd parse missing.csv", "false\ntrue"])
