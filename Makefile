@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
-TOOLS := chromium:chromium prometheus:prometheus \
+TOOLS := chromium:chromium prometheus:prometheus prometheus-node-exporter:prometheus-node-exporter \
 	prometheus-alertmanager:prometheus-alertmanager systemd-analyze:systemd openssl:openssl
 
 .PHONY: demo test pytest lint tools bench chaos fuzz reproduce defaults

@@ -11,10 +11,11 @@ from playwright.sync_api import Page
 from benchmarks.measure import at_most, table, wall_seconds
 from monitor.config import Config
 from monitor.demo import Simulation
-from monitor.demo.local import Local
 from monitor.engine.pipeline import Engine
+from monitor.samples import Samples
 from monitor.web.report import Report
 from monitor.web.server import serve
+from monitor.web.status import StatusCache
 from tests.web.support import chromium, client
 
 CONFIG = Config(http={"listen": "127.0.0.1:0"}, detection={"warm_up": 40})
@@ -33,26 +34,33 @@ def shown(tab: Page, url: str, selector: str) -> float:
 
 
 def live(tab: Page, hosts: int, seconds: float) -> list[object]:
-    fleet, local = Simulation(hosts), Local(CONFIG)
+    fleet, engine, cache = Simulation(hosts), Engine(CONFIG), StatusCache()
+
+    def push(samples: Samples) -> None:
+        result = engine.push(samples)
+        cache.record(result.traces)
+        cache.note(result.events)
+        cache.set_hosts(engine.scorer.hosts())
+
     fleet.scatter(HISTORY - 10, HISTORY, every=1, kinds=("runaway",))
     for samples in fleet.batches(HISTORY):
-        local.push(samples)
+        push(samples)
     ticks = itertools.count(HISTORY)
 
     def scoring_rate() -> float:
         start, scored = time.perf_counter(), 0
         while time.perf_counter() < start + seconds:
-            local.push(fleet.samples(tick := next(ticks), tick + 1))
+            push(fleet.samples(tick := next(ticks), tick + 1))
             scored += hosts
         return scored / (time.perf_counter() - start)
 
-    with serve(CONFIG, local.cache, local.apply) as worker, client(worker) as api:
+    with serve(CONFIG, cache, engine.apply) as worker, client(worker) as api:
         paths = ("fleet?limit=12", "fleet?limit=12&search=web-1", "incidents?limit=12", "host?host=web-01")
         answers = [1000 * wall_seconds(lambda p=path: api.get(f"/api/{p}").raise_for_status(), 9) for path in paths]
         pages = [shown(tab, f"{api.url}/#host=web-01", ".charts canvas"), shown(tab, api.url, ".host-row")]
         watched = scoring_rate()
         tab.goto("about:blank")
-        return [hosts, *answers, *pages, watched / scoring_rate(), local.cache.chart_bytes / hosts / 1000]
+        return [hosts, *answers, *pages, watched / scoring_rate(), cache.chart_bytes / hosts / 1000]
 
 
 def report(tab: Page, hosts: int, days: int, path: Path) -> list[object]:

@@ -4,12 +4,14 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 import psutil
 
+from monitor.config import Config
 from monitor.config.kafka import Kafka
 from monitor.config.mappings import combined
 from monitor.events import moment
@@ -19,6 +21,7 @@ log = logging.getLogger(__name__)
 
 MAX_WAITING = 100_000  # samples kept while Kafka is away: 15 MB, and 11 days at the default interval
 PATIENCE = 5.0
+LONGEST_PAUSE = 30
 
 
 def _bytes_moved() -> dict[str, int]:
@@ -76,28 +79,52 @@ def publish(config: Kafka, host: str, samples: Iterator[bytes]) -> None:
             more.set()
 
     threading.Thread(target=take, daemon=True).start()
-    topic, pause = config.metrics_topics[0], 1
+    topic = config.metrics_topics[0]
     unsent: list[bytes] = []
+
+    def send(cluster: Cluster) -> None:
+        cluster.create([Topic(topic)])
+        producer = cluster.producer()
+        log.info("sending the samples of %s to %s", host, topic)
+        while not ended.is_set() or waiting or unsent:
+            unsent[:] = unsent or [waiting.popleft() for _ in range(len(waiting))]
+            for sample in unsent:  # the daemon ignores any that a failed attempt delivered after all
+                producer.send(topic, sample, host.encode())
+            producer.flush(PATIENCE)
+            unsent.clear()
+            if not (waiting or ended.is_set()):
+                more.wait()
+            more.clear()
+
+    if error := connected(config, send, ended):
+        raise KafkaError(f"{len(unsent) + len(waiting)} samples were not sent: {error}") from error
+
+
+def connected(config: Kafka, work: Callable[[Cluster], object], stop: threading.Event) -> KafkaError | None:
+    """Does the work on a new connection each time that Kafka fails. Returns the failure, if it is stopped in one."""
+    pause = 0
     while True:
+        began = time.monotonic()
         try:
             with Cluster(config, PATIENCE) as cluster:
-                cluster.create([Topic(topic)])
-                producer = cluster.producer()
-                log.info("sending the samples of %s to %s", host, topic)
-                while not ended.is_set() or waiting or unsent:
-                    unsent = unsent or [waiting.popleft() for _ in range(len(waiting))]
-                    for sample in unsent:  # the daemon ignores any that a failed attempt delivered after all
-                        producer.send(topic, sample, host.encode())
-                    producer.flush(PATIENCE)
-                    unsent, pause = [], 1
-                    if not (waiting or ended.is_set()):
-                        more.wait()
-                    more.clear()
-                return
+                work(cluster)
+                return None
         except Denied:
             raise
         except KafkaError as error:
+            pause = 1 if time.monotonic() - began > 2 * LONGEST_PAUSE else min(2 * pause or 1, LONGEST_PAUSE)
             log.warning("%s; trying again in %d s", error, pause)
-            if ended.wait(pause):
-                raise KafkaError(f"{len(unsent) + len(waiting)} samples were not sent: {error}") from error
-            pause = min(2 * pause, 30)
+            if stop.wait(pause):
+                return error
+
+
+class Machine(NamedTuple):
+    host: str
+    interval: float
+
+    @property
+    def name(self) -> str:
+        return "machine"
+
+    def send(self, config: Config, stop: threading.Event) -> None:
+        publish(config.kafka, self.host, measure(self.host, self.interval, stop))

@@ -56,6 +56,7 @@ def _run(args, env, cwd, text, outputs):
     os.environ.clear()
     os.environ.update(env)
     time.tzset()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # even if pytest is a background job, and ignores it
     os.chdir(cwd or ".")
     reading, writing = os.pipe()
     os.dup2(reading, 0)

@@ -7,13 +7,13 @@ lazy import pydantic
 
 from monitor.cli._options import config_option
 lazy from monitor import config
-lazy from monitor.demo import brokered, local
+lazy from monitor.demo import running
 
 
 @click.command()
 @config_option
 @click.option("--listen", metavar="HOST:PORT", help="Where to serve the page, in place of http.listen.")
-@click.option("--brokers", metavar="HOST:PORT,...", help="Run the real daemon, through new topics on this Kafka.")
+@click.option("--brokers", metavar="HOST:PORT,...", help="Run through new topics on this Kafka.")
 def demo(config_path: Path | None, listen: str | None, brokers: str | None) -> None:
     """Watch a simulated fleet with faults, on a fast clock, until stopped.
 
@@ -31,4 +31,4 @@ def demo(config_path: Path | None, listen: str | None, brokers: str | None) -> N
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    (brokered if brokers else local).run(settings, stop)
+    (running.on_kafka if brokers else running.in_scratch_file)(settings, stop)

@@ -2,12 +2,13 @@
 
 import logging
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from signal import SIGHUP
 
 from monitor import systemd
-from monitor.config import Config, load
-from monitor.daemon.worker import Worker, warm_up
+from monitor.config import Config
+from monitor.daemon.worker import Job, Worker, warm_up
 from monitor.errors import UserError
 from monitor.web.status import StatusCache
 
@@ -17,16 +18,16 @@ log = logging.getLogger(__name__)
 class Service:
     """A reload is an orderly stop, which takes snapshots, and a start. So it adds nothing to the story of delivery."""
 
-    def __init__(self, path: Path | None, signals: set[int]) -> None:
-        self._path, self._signals = path, signals
+    def __init__(self, load: Callable[[], Config], signals: set[int], jobs: Sequence[Job] = ()) -> None:
+        self._load, self._signals, self._jobs = load, signals, jobs
         self._next: Config | None = None
 
-    def run(self, seed: Path | None) -> None:
-        config, fallback, cache = load(self._path), None, StatusCache()
+    def run(self, seed: Path | None = None) -> None:
+        config, fallback, cache = self._load(), None, StatusCache()
         while not self._signals - {SIGHUP}:
             worker, self._next = None, None
             try:
-                worker = Worker(config, cache, seed)
+                worker = Worker(config, cache, seed, self._jobs)
                 worker.run(self._done)
             except UserError as error:
                 if (worker and worker.started) or not fallback:
@@ -47,7 +48,7 @@ class Service:
         self._signals.remove(SIGHUP)
         systemd.reloading()
         try:
-            config = load(self._path)
+            config = self._load()
             warm_up(config)
         except (UserError, OSError) as error:
             log.error("keeping the old configuration: %s", error)

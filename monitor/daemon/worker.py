@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -47,8 +47,24 @@ def warm_up(config: Config) -> None:
     history.warm_up()
 
 
+Job = Callable[[Shared], object]  # runs beside the stages until `stop` is set, as a source of samples does
+
+
+class _Runner(threading.Thread):
+    def __init__(self, job: Job, shared: Shared) -> None:
+        super().__init__(daemon=True)
+        self._job, self._shared = job, shared
+        self.failure: Exception | None = None
+
+    def run(self) -> None:
+        try:
+            self._job(self._shared)
+        except Exception as error:  # the worker raises it, and ends
+            self.failure = error
+
+
 class Worker:
-    def __init__(self, config: Config, cache: StatusCache, seed: Path | None = None) -> None:
+    def __init__(self, config: Config, cache: StatusCache, seed: Path | None = None, jobs: Sequence[Job] = ()) -> None:
         self._shared = shared = Shared(config, cache, seed)
         self._router, self._scorer = RouterStage(shared), ScorerStage(shared)
         self._status = StatusStage(shared, [self._router, self._scorer])
@@ -56,6 +72,8 @@ class Worker:
         self._notifier = NotifierStage(shared)
         if config.notify.receivers:
             self._stages.append(self._notifier)
+        self._jobs = [_Runner(job, shared) for job in jobs]
+        self._threads: list[Stage | _Runner] = [*self._stages, *self._jobs]
         self._limit = STUCK_AFTER + config.kafka.session_timeout
         self._unreachable_at = time.monotonic()
 
@@ -73,8 +91,8 @@ class Worker:
                 serve(config, shared.cache, self._submit, registry=shared.metrics.registry, alive=alive)
             )
             stack.callback(self._stop)
-            for stage in self._stages:
-                stage.start()
+            for thread in self._threads:
+                thread.start()
             warm_up(config)  # while the groups form
             shared.warm.set()
             watchdog, deadline = systemd.Watchdog(), time.monotonic() + START_WITHIN
@@ -94,9 +112,9 @@ class Worker:
         return next((stage for stage in self._stages if stage.beat < waiting and self._shared.warm.is_set()), None)
 
     def _check(self) -> None:
-        for stage in self._stages:
-            if stage.failure:
-                raise stage.failure
+        for thread in self._threads:
+            if thread.failure:
+                raise thread.failure
         if self._status.problem or self._status.beat < time.monotonic() - self._limit / 2:
             self._unreachable_at = time.monotonic()
         problem = next((stage.problem for stage in self._stages if stage.problem), self._status.stall)
@@ -136,8 +154,8 @@ class Worker:
         """What is not finished in time is left to recovery, as after a crash."""
         self._shared.stop.set()
         deadline = time.monotonic() + STOP_WITHIN
-        for stage in [stage for stage in self._stages if stage.consumer]:
-            stage.join(max(deadline - time.monotonic(), 0))
+        for thread in [*(stage for stage in self._stages if stage.consumer), *self._jobs]:
+            thread.join(max(deadline - time.monotonic(), 0))
         self._scorer.states = {}  # so that a reload does not hold the models twice
 
     def _submit(self, command: Command) -> None:
@@ -147,8 +165,3 @@ class Worker:
             for topic, partition in cluster.partitions([KafkaNames(kafka).samples]):
                 producer.send(topic, msgspec.json.encode(command), COMMAND, partition)
             producer.flush(10)
-
-
-def run(config: Config, stop: threading.Event) -> None:
-    """A worker inside another program, which keeps the signals."""
-    Worker(config, StatusCache()).run(stop.wait)

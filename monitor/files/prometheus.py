@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import httpx
@@ -62,6 +62,7 @@ def _regex(pattern: str) -> str:
 class _Series(msgspec.Struct):
     metric: dict[str, str]
     values: list[tuple[float, str]] = []
+    value: tuple[float, str] = (0.0, "")  # of an instant query
 
 
 class _Data(msgspec.Struct):
@@ -89,6 +90,7 @@ class HistoryQuery:
     host_suffix: str
     labels: Sequence[str]
     step: float
+    missed: set[str] = field(default_factory=set)  # the queries that it has warned of
 
     @classmethod
     def of(
@@ -104,6 +106,17 @@ class HistoryQuery:
             name: promql(mapping.series[name], match, host, settings.labels, mapping.replica) for name in used
         }
         return cls(client, queries, metrics, host, mapping.host_suffix, settings.labels, step)
+
+    @property
+    def server(self) -> httpx.URL:
+        """Its address, without the login."""
+        return self.client.base_url.copy_with(username=None, password=None, query=None)
+
+    def now(self) -> float:
+        """By the server's clock."""
+        if not (answer := self._post("query", "the time", {"query": "vector(time())"})):
+            raise UserError(f"{self.server} does not tell its time, as Prometheus does for vector(time())")
+        return answer[0].value[0]
 
     def pages(self, start: float, end: float) -> Iterator[tuple[Samples, float]]:
         """In time order, each with the share done. Pages grow to what the fleet's size and the server allow."""
@@ -130,14 +143,18 @@ class HistoryQuery:
         for formulas in self.metrics.values():  # a metric's other formulas are only alternatives
             if any(answered.issuperset(each.names) for each in formulas):
                 unanswered -= {name for each in formulas for name in each.names}
-        for name in sorted(unanswered):
+        for name in sorted(unanswered - self.missed):
+            self.missed.add(name)
             log.warning("Prometheus has no data in that time for %s: %s", name, self.queries[name])
 
     def _ask(self, name: str, times: Floats) -> list[_Series]:
         form = {"query": self.queries[name], "start": times[0], "end": times[-1], "step": self.step}
-        server = self.client.base_url.copy_with(username=None, password=None, query=None)
+        return self._post("query_range", name, form)
+
+    def _post(self, path: str, name: str, form: Mapping[str, object]) -> list[_Series]:
+        server = self.server
         try:
-            response = self.client.post("api/v1/query_range", data={key: str(value) for key, value in form.items()})
+            response = self.client.post(f"api/v1/{path}", data={key: str(value) for key, value in form.items()})
             reply = msgspec.json.decode(response.content, type=_Reply)
         except httpx.HTTPError as error:
             raise UserError(f"cannot reach Prometheus at {server}: {error}") from error

@@ -5,6 +5,7 @@ import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from monitor.config.kafka import Kafka
@@ -32,6 +33,12 @@ class Denied(KafkaError):
 
 class OutOfRange(KafkaError):
     """The next record to read is no longer there."""
+
+
+class LocalLog(Kafka):
+    """In place of the `kafka` section, it puts every topic in one local file."""
+
+    path: Path
 
 
 class Topic(NamedTuple):
@@ -80,8 +87,8 @@ def at_committed(
 class Metadata(Protocol):
     """What a consumer has to ask of its cluster."""
 
-    config: Kafka
-
+    @property
+    def config(self) -> Kafka: ...
     def partitions(self, topics: Iterable[str]) -> list[TopicPartition]: ...
     def starts(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]: ...
     def ends(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]: ...
