@@ -1,4 +1,4 @@
-"""The hosts of one partition that made scoring raise. They are left out, and their models kept, until a restart."""
+"""The hosts of one partition that made scoring fail. They are left out, and their models kept, until a restart."""
 
 import logging
 from collections.abc import Callable, Collection, Sequence
@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor import snapshot
 from monitor.commands import Command
-from monitor.daemon.culprits import culprits
+from monitor.daemon.culprits import culprits, failure
 from monitor.engine.batch import SampleBatch
 from monitor.engine.results import State
 from monitor.engine.scorer import Scorer
@@ -38,7 +38,7 @@ class Quarantine:
         known = {state.host for state in snapshot.decode(saved) if state.host is not None}
         suspects = (known | {each.host for each in batch.samples.layouts}) - self.hosts
         found: set[str] = set()
-        while more := culprits(sorted(suspects - found), attempt):
+        while more := culprits(sorted(suspects - found), attempt, bulky=True):
             found.update(more)
         if not found:
             return scorer
@@ -51,15 +51,16 @@ class Quarantine:
 
     def allows(self, scorer: Scorer, command: Command) -> bool:
         """Whether the command works on a copy."""
-        copy = self._new_scorer()
-        copy.load(snapshot.decode(snapshot.encode(scorer.save())))
-        try:
+
+        def attempt() -> None:
+            copy = self._new_scorer()
+            copy.load(snapshot.decode(snapshot.encode(scorer.save())))
             copy.apply(command)
             copy.hosts()
-        except Exception:
-            log.exception("skipping the command %r", command)
-            return False
-        return True
+
+        if failed := failure(attempt):
+            log.error("skipping the command %r, which fails", command)
+        return not failed
 
     def _copy(self, saved: list[bytes], hosts: Collection[str]) -> Scorer:
         scorer = self._new_scorer()

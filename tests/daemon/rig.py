@@ -1,7 +1,6 @@
 """One group of workers on a real broker, for tests, the chaos trial and benchmarks."""
 
 import contextlib
-import functools
 import itertools
 import re
 import threading
@@ -129,18 +128,20 @@ class Rig(contextlib.ExitStack):
         engine = Engine(self.config)
         return [event for samples in batches for event in engine.push(samples).events]
 
-    def await_scored(self, timeout=180):
-        """Until the routers and then the scorers have committed all that there is."""
+    def has_scored(self, cluster):
+        """Whether the routers and then the scorers have committed all that there is."""
+        assert all(worker.poll() != 1 for worker in self._workers), self.logs()
 
         def committed(group, topic):
-            assert all(worker.poll() != 1 for worker in self._workers), self.logs()
             with contextlib.suppress(KafkaError):  # a new topic, or the broker's own, may have no leader yet
                 ends, commits = cluster.ends(cluster.partitions([topic])), cluster.committed_offsets(group)
                 return ends and all(commits.get(tp, CommittedOffset(0)).offset >= end for tp, end in ends.items())
 
+        return committed(self.config.kafka.group, self.topic) and committed(self.names.scorers, self.names.samples)
+
+    def await_scored(self, timeout=180):
         with self.cluster() as cluster:
-            for reader in ((self.config.kafka.group, self.topic), (self.names.scorers, self.names.samples)):
-                wait_for(functools.partial(committed, *reader), self.logs, timeout)
+            wait_for(lambda: self.has_scored(cluster), self.logs, timeout)
 
     def drain(self, timeout=180):
         """Wait until all input has been through every stage, and give the alerts."""

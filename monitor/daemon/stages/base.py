@@ -107,6 +107,10 @@ class Stage(threading.Thread, ABC):
         if changed := [name for name in self.uses() if now.get(name) != self.topics.get(name)]:
             raise KafkaError(f"the topic {changed[0]} has been created, deleted or given more partitions")
 
+    def await_warm(self) -> None:
+        while not (self.shared.warm.wait(0.1) or self.shared.stop.is_set()):
+            self.beat = time.monotonic()
+
     def run(self) -> None:
         pause = 0.0
         while not self.shared.stop.wait(pause):

@@ -4,14 +4,14 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress, groupby
 from operator import attrgetter
 
 import msgspec
 
-from monitor.daemon.culprits import culprits
+from monitor.daemon.culprits import Probation, culprits, failure
 from monitor.daemon.feed import QUIET, Feed, feed_of
 from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Progress, Shared, Stage
 from monitor.daemon.wire import seal
@@ -50,7 +50,7 @@ class RouterStage(Stage):
     def connect(self, cluster: Cluster) -> Consumer:
         kafka = self.config.kafka
         self._cluster, self._producer = cluster, cluster.producer()
-        self._set_aside: dict[TopicPartition, set[int]] = {}  # offsets of records that make the code raise
+        self._set_aside: dict[TopicPartition, set[int]] = {}  # offsets of records that make the code fail
         self._inputs = cluster.partitions(kafka.metrics_topics)
         self._group_status: GroupStatus | None = None
         self._round_at = self._busy_until = 0.0
@@ -68,6 +68,8 @@ class RouterStage(Stage):
             return
         group_status, self._group_status = self._group_status, self.shared.group_status
         fresh = self._group_status if self._group_status is not group_status else None
+        if self._would_fail(batches) and self._set_culprits_aside(consumer, "it is fatal to the process"):
+            return
         try:
             for batch in batches:
                 self._add(batch)
@@ -76,9 +78,9 @@ class RouterStage(Stage):
         except KafkaError:
             raise
         except Exception as error:
-            if not self._set_culprits_aside(consumer, error):
+            log.exception("routing failed")
+            if not self._set_culprits_aside(consumer, repr(error)):
                 raise
-            consumer.start(self._begin(self._commits))
             return
         if fresh and self.config.kafka.keyed:
             self._follow(fresh, consumer)
@@ -123,6 +125,9 @@ class RouterStage(Stage):
         groups = [{tp: committed} for tp, committed in commits.items()] if self.config.kafka.keyed else [commits]
         feeds = [Feed(self.config, group) for group in groups if group]
         self._feeds = {tp: feed for feed in feeds for tp in feed.read}
+        self._probations = {  # a reader commits before it reads
+            tp: Probation(0, Progress.of(committed).read, ends[tp]) for tp, committed in commits.items() if committed
+        }
         self._ends: Mapping[TopicPartition, int] = {}
         self._ends_at = 0.0
         self._busy_until = time.monotonic() + QUIET if commits else 0.0
@@ -154,21 +159,35 @@ class RouterStage(Stage):
             for rejected in self._feeds[tp].add(batch):
                 self._bury(rejected)
 
-    def _set_culprits_aside(self, consumer: Consumer, error: Exception) -> bool:
-        """Whether there are any among the records since the committed offsets, which are all that a router knows."""
-        log.error("routing failed; looking for the record at fault", exc_info=error)
+    def _would_fail(self, batches: list[Batch]) -> bool:
+        earliest = {batch.topic_partition: batch for batch in reversed(batches)}
+        if not [tp for tp, batch in earliest.items() if tp in self._probations and self._probations[tp].covers(batch)]:
+            return False
+        self.await_warm()
+        return bool(failure(lambda: self._rehearse(self._suspects(batches, ""))))
+
+    def _set_culprits_aside(self, consumer: Consumer, cause: str) -> bool:
+        """Whether there are any since the committed offsets, which are all that a router knows. It then goes back."""
+        log.error("looking for a record that cannot be routed")
         records: list[Rejected] = []
         for tp, committed in self._commits.items():
-            for batch in read_range(
-                self.config.kafka, tp, committed.offset if committed else None, consumer.positions[tp]
-            ):
-                pairs = zip(batch.offsets, batch.values, strict=True)
-                aside = self._set_aside.get(tp, ())
-                records += (Rejected(tp, at, value, "crashed", repr(error)) for at, value in pairs if at not in aside)
+            batches = read_range(self.config.kafka, tp, committed.offset if committed else None, consumer.positions[tp])
+            records += self._suspects(batches, cause)
+        self.await_warm()
         for record in (found := culprits(records, self._rehearse)):
             self._set_aside.setdefault(record.topic_partition, set()).add(record.offset)
             self._bury(record)
+        if found:
+            consumer.start(self._begin(self._commits))
         return bool(found)
+
+    def _suspects(self, batches: Iterable[Batch], cause: str) -> list[Rejected]:
+        return [
+            Rejected(batch.topic_partition, offset, value, "crashed", cause)
+            for batch in batches
+            for offset, value in zip(batch.offsets, batch.values, strict=True)
+            if offset not in self._set_aside.get(batch.topic_partition, ())
+        ]
 
     def _rehearse(self, records: Sequence[Rejected]) -> None:
         intake = Intake(self.config, self._feeds)

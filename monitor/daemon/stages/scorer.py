@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from monitor.daemon.culprits import Probation, failure
 from monitor.daemon.delivery import Outbox
 from monitor.daemon.partition import PartitionState
 from monitor.daemon.stages.base import IDLE_POLL, Shared, Stage
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 COMMIT_EVERY = 1.0  # and at once when there is an event
 MOST_SCORES = 10_000  # waiting to be published, so that their transaction ends long before its timeout
 PARTING = 4.0  # seconds for snapshots when stopping
+WARY = "!"  # ends a signature while a host is set aside, since it would fail again for a successor
 HOST_STATES = ("warming", "normal", "incident", "silent", "maintenance", "retired")
 
 
@@ -49,6 +51,8 @@ class ScorerStage(Stage):
         self.states: dict[TopicPartition, PartitionState] = {}
         self._in_doubt: dict[TopicPartition, CommittedOffset] = {}
         self._suspects: defaultdict[TopicPartition, list[tuple[int, int]]] = defaultdict(list)  # ranges of offsets
+        self._probations: dict[TopicPartition, Probation] = {}
+        self._wary: set[TopicPartition] = set()
         self._committed_at = 0.0
         self._show_at = math.inf  # when the page next needs the hosts' states
 
@@ -99,6 +103,8 @@ class ScorerStage(Stage):
         """False if scoring raised. The partition must then recover, and will take these records as suspect."""
         tp, first, last = batch.topic_partition, batch.offsets[0], batch.offsets[-1]
         suspect = any(first <= end and start <= last for start, end in self._suspects[tp])
+        if not suspect and self._probations[tp].covers(batch):
+            suspect = bool(failure(lambda: self.states[tp].take(batch)))
         try:
             self.states[tp].take(batch, suspect)
         except Exception:
@@ -117,23 +123,33 @@ class ScorerStage(Stage):
         self.states = {tp: state for tp, state in self.states.items() if commits.get(tp, ()) == state.committed}
         log.info("scoring partitions %s of %d", [partition for _, partition in commits], self.partitions)
         ends = self._cluster.ends(commits)
-        while not (self.shared.warm.wait(0.1) or self.shared.stop.is_set()):
-            self.beat = time.monotonic()
+        self.await_warm()
         for tp in sorted(commits.keys() - self.states.keys()):
             state = PartitionState(self.shared, tp[1], self.partitions, commits[tp], ends[tp])
             if state.seeded:
                 state.save(self._archive)
             self.states[tp], self.beat = state, time.monotonic()
+            self._put_on_probation(tp, commits[tp], ends[tp])
         self.shared.cache.retain(lambda host: (self.names.samples, partition_of(host, self.partitions)) in self.states)
         self._show_at = 0
         return {tp: state.position if state.committed or state.position else None for tp, state in self.states.items()}
+
+    def _put_on_probation(self, tp: TopicPartition, committed: CommittedOffset | None, end: int) -> None:
+        offset = committed.offset if committed else end  # a reader commits before it reads, so there was none
+        self._probations[tp] = Probation(offset, offset, end)
+        self._wary.discard(tp)
+        if ScorerNote.of(committed).signature.endswith(WARY):
+            self._probations[tp] = Probation(0, offset, math.inf, self.config.kafka.snapshot_interval)
+            self._wary.add(tp)
 
     def _uncommitted(self) -> dict[TopicPartition, CommittedOffset]:
         commits = {}
         for tp, state in self.states.items():
             if not state.recovering:
                 scored = f"{state.scored_at:.3f}" if state.scored_at else ScorerNote.of(state.committed).scored
-                commits[tp] = CommittedOffset(state.position, str(ScorerNote(self._signature, scored, self.shared.url)))
+                wary = bool(state.quarantine.hosts) or (tp in self._wary and not self._probations[tp].over)
+                note = ScorerNote(self._signature + WARY * wary, scored, self.shared.url)
+                commits[tp] = CommittedOffset(state.position, str(note))
         return {tp: committed for tp, committed in commits.items() if committed != self.states[tp].committed}
 
     def _commit(self, consumer: Consumer) -> None:
