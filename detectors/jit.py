@@ -3,7 +3,6 @@
 import hashlib
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -11,6 +10,7 @@ from typing import Any, cast, overload
 
 import numba
 import numpy as np
+from numba.core import caching
 
 from detectors.interpreted import interpreted
 
@@ -20,6 +20,20 @@ COMPILED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 int64 = cast(Callable[[Any], int], np.int64)
 
 _stamps: dict[str, bytes] = {}
+
+
+class _ReadOnlyCache(caching.FunctionCache):
+    """What was compiled beside the source while that could be written, as when a container's image was built."""
+
+    class _impl_class(caching.CompileResultCacheImpl):
+        class _Locator(caching.InTreeCacheLocator):
+            def ensure_cache_path(self) -> None:
+                pass
+
+        _locator_classes = [_Locator]  # noqa: RUF012
+
+    def save_overload(self, sig: object, data: object) -> None:
+        pass
 
 
 @overload
@@ -49,10 +63,12 @@ def kernel(function: Any = None, /, *, allocates: bool = False, inner: bool = Fa
         no_cpython_wrapper=inner,
         _nrt=allocates,
     )
-    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
+    try:
         compiled.enable_caching()
-        # In the version, which numba compares before it unpickles an index that may name modules that are gone.
-        compiled._cache._cache_file._version += _stamp(sys.modules[function.__module__]).hex()
+    except RuntimeError:  # no folder can be written
+        compiled._cache = _ReadOnlyCache(function)  # type: ignore[no-untyped-call]
+    # In the version, which numba compares before it unpickles an index that may name modules that are gone.
+    compiled._cache._cache_file._version += _stamp(sys.modules[function.__module__]).hex()
     return compiled
 
 

@@ -51,17 +51,24 @@ def endpoint():
         yield server
 
 
+@contextmanager
+def running_alertmanager(folder, port, notified, *options, **route):
+    """Debian's Alertmanager, with `url`, `firing()` for its active alerts, and the endpoint that it has `notified`."""
+    folder.mkdir(exist_ok=True)
+    settings, receiver = folder / "alertmanager.yml", {"name": "hook", "webhook_configs": [{"url": notified.url}]}
+    settings.write_text(json.dumps({"route": {"receiver": "hook", **route}, "receivers": [receiver]}))
+    options += f"--config.file={settings}", f"--storage.path={folder}", f"--web.listen-address=127.0.0.1:{port}"
+    with Process(need("prometheus-alertmanager"), *options, log=folder / "am") as running:
+        running.wait_for(lambda: listening(port))
+        running.url, running.notified = f"http://127.0.0.1:{port}", notified
+        running.firing = lambda: httpx.get(f"{running.url}/api/v2/alerts", timeout=60).json()
+        yield running
+
+
 @pytest.fixture
 def alertmanager(tmp_path):
-    """Debian's Alertmanager, with `url`, `firing()` for its active alerts, and the endpoint that it has `notified`."""
-    port, settings = free_port(), tmp_path / "alertmanager.yml"
-    options = [f"--config.file={settings}", f"--storage.path={tmp_path}", f"--web.listen-address=127.0.0.1:{port}"]
-    with serving() as notified:
-        receiver = {"name": "hook", "webhook_configs": [{"url": notified.url}]}
-        settings.write_text(json.dumps({"route": {"receiver": "hook", "group_wait": "4s"}, "receivers": [receiver]}))
-        program = need("prometheus-alertmanager")
-        with Process(program, *options, "--cluster.listen-address=", log=tmp_path / "am") as running:
-            running.wait_for(lambda: listening(port))
-            running.url, running.notified = f"http://127.0.0.1:{port}", notified
-            running.firing = lambda: httpx.get(f"{running.url}/api/v2/alerts", timeout=60).json()
-            yield running
+    with (
+        serving() as notified,
+        running_alertmanager(tmp_path, free_port(), notified, "--cluster.listen-address=", group_wait="4s") as running,
+    ):
+        yield running

@@ -4,6 +4,7 @@ import time
 from contextlib import contextmanager
 from unittest import mock
 
+import httpx
 import pytest
 
 from monitor.config import Config
@@ -14,7 +15,8 @@ from monitor.events import encode
 from monitor.web.status import ReceiverStatus, StatusCache
 from tests.daemon.rig import Rig, lines, metric
 from tests.incidents import incident
-from tests.support import consume, create_topic, outlierd, produce, unique, wait_for
+from tests.notify.conftest import running_alertmanager
+from tests.support import consume, create_topic, free_port, outlierd, produce, unique, wait_for
 
 
 @contextmanager
@@ -85,6 +87,40 @@ def test_a_receiver_that_is_down_holds_up_no_other(broker, endpoint, alertmanage
     endpoint.refusals = []
     with worker(config):
         assert wait_for(lambda: endpoint.bodies)[0]["host"] == "a"
+
+
+def test_an_alertmanager_peer_that_missed_an_incident_does_not_page_for_it_on_returning(broker, endpoint, tmp_path):
+    ports = {name: (free_port(), f"127.0.0.1:{free_port()}") for name in ("steady", "absent")}
+
+    def peer(name):
+        options = [f"--cluster.{each}-address={ports[name][1]}" for each in ("listen", "advertise")]
+        options += [
+            f"--cluster.peer={ports['steady'][1]}",
+            "--cluster.gossip-interval=20ms",
+            "--cluster.peer-timeout=1s",
+        ]
+        route = {"group_by": ["instance"], "group_wait": "0s", "group_interval": "1s"}
+        return running_alertmanager(tmp_path / name, ports[name][0], endpoint, *options, **route)
+
+    def paged(host):
+        return [body["status"] for body in endpoint.bodies if body["groupLabels"]["instance"] == host]
+
+    receivers = {name: {"type": "alertmanager", "url": f"http://127.0.0.1:{port}"} for name, (port, _) in ports.items()}
+    config, now = configure(broker, "kafka-python", **receivers), time.time()
+    (opened, resolved), [later] = incident("missed", 0, 1, start=now), incident("later", 0, start=now)
+    with peer("steady") as steady, worker(config) as stage:
+        publish(config, opened)
+        wait_for(lambda: paged("missed") and stage.receivers()["absent"].problem)
+        publish(config, resolved)
+        wait_for(lambda: "resolved" in paged("missed"))
+        with peer("absent") as absent:
+            wait_for(lambda: len(httpx.get(f"{absent.url}/api/v2/status").json()["cluster"]["peers"]) == 2)
+            wait_for(lambda: stage.receivers()["absent"] == ReceiverStatus())
+            assert absent.firing() == []
+            steady.stop()
+            publish(config, later)  # by the time that it pages for this, it would have for the other
+            wait_for(lambda: paged("later"))
+    assert paged("missed") == ["firing", "resolved"]
 
 
 def test_the_daemon_pages_once_for_a_fleet_fault_and_not_for_history(broker, tmp_path, endpoint):
