@@ -129,7 +129,7 @@ def _fleet(names: KafkaNames, cut: Cut) -> Iterator[Member]:
     start = cut.committed.get(tp)
     if value := read_compacted(names.config, state, cut.ends[state]).get(STATE_KEY):
         saved = msgspec.msgpack.decode(value, type=FleetState)
-        start, saved.offset = saved.offset, 0
+        start, saved.offset, saved.topic = saved.offset, 0, ""
         yield Member("state", state[1], [(STATE_KEY, msgspec.msgpack.encode(saved))])
     yield Member("events", 0, *_split(read_range(names.config, tp, start, cut.ends[tp]), 0))
 

@@ -24,6 +24,7 @@ from monitor.engine.rules import window_for_all
 from monitor.engine.scorer import Scorer
 from monitor.events import Event, moment
 from monitor.kafka import Batch, CommittedOffset, Producer
+from monitor.kafka.base import TopicInfo
 from monitor.kafka.topics import KafkaNames
 
 log = logging.getLogger(__name__)
@@ -35,10 +36,10 @@ SAMPLES_PER_SNAPSHOT, SAMPLES_PER_HOST = 100_000, 1000
 
 class PartitionState:
     def __init__(
-        self, shared: Shared, partition: int, partitions: int, committed: CommittedOffset | None, end: int
+        self, shared: Shared, partition: int, topic: TopicInfo, committed: CommittedOffset | None, end: int
     ) -> None:
         """Loads the newest snapshot. Reading from `position` then completes the recovery."""
-        self._shared, self._partition, self._partitions = shared, partition, partitions
+        self._shared, self._partition, self._topic = shared, partition, topic
         self._names = KafkaNames(shared.config.kafka)
         self._snapshots = SnapshotStore(shared.config.kafka, self._names.state_of(partition))
         self.committed = committed  # as committed
@@ -53,10 +54,13 @@ class PartitionState:
 
         self._incidents: list[Event] | None = self._snapshots.incidents()
         label = self._load(committed)
+        self.position = label.offset if label and self._snapshots.is_of(label, topic.id) else 0
         self._snapshots.keep(label)
-        self.position = label.offset if label else 0
         self._heard_until = min(committed.offset if committed else self.position, end)
         self._plan_snapshot(label.milliseconds / 1000 if label else time.time())
+        if label and label.offset != self.position:
+            log.warning("partition %d: %s is a new topic, so it is read from its start", partition, self._names.samples)
+            self._snapshot_at, self.unsaved_since = 0.0, time.time()
         self.seeded = bool(shared.seed and not label and not self._heard_until)
         if shared.seed and self.seeded:
             states = snapshot.read(shared.seed)
@@ -76,7 +80,7 @@ class PartitionState:
         return self.unsaved_since is not None and (time.time() > self._snapshot_at or self._unsaved > enough)
 
     def owns(self, host: str) -> bool:
-        return partition_of(host, self._partitions) == self._partition
+        return partition_of(host, self._topic.partitions) == self._partition
 
     def take(self, batch: Batch, suspect: bool = False) -> None:
         """If this raises, the state is unusable. Suspect records are tried on copies first."""
@@ -131,7 +135,7 @@ class PartitionState:
     def save(self, producer: Producer) -> None:
         """Only with nothing left to commit."""
         states = chain(self.scorer.save(), self.quarantine.states, self._shared.cache.save(self.owns))
-        self._shared.metrics.snapshot_bytes.inc(self._snapshots.write(producer, self.position, states))
+        self._shared.metrics.snapshot_bytes.inc(self._snapshots.write(producer, self._topic.id, self.position, states))
         self.unsaved_since, self._unsaved, self.seeded = None, 0, False
         self._plan_snapshot(time.time())
 
@@ -143,7 +147,7 @@ class PartitionState:
 
     def _load(self, committed: CommittedOffset | None) -> Label | None:
         for label, states in self._snapshots.snapshots():
-            if committed and label.offset > committed.offset:
+            if committed and label.offset > committed.offset and self._snapshots.is_of(label, self._topic.id):
                 continue
             self.scorer = self._new_scorer()
             try:

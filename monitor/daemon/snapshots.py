@@ -1,7 +1,8 @@
 """A scorer's partition of the compacted state topic: its snapshots and its open incidents.
 
 Every snapshot has keys of its own, `snapshot/OFFSET/MILLISECONDS/PIECE`, so one that is cut short or comes late from
-a frozen worker harms no other. All but the newest two are deleted.
+a frozen worker harms no other. All but the newest two are deleted. The piece `topic` has the samples topic's id, since
+the offset means nothing in another topic of that name.
 """
 
 import logging
@@ -59,12 +60,16 @@ class SnapshotStore:
                     pieces = (self._found.get(label.key(piece), b"") for piece in range(int(self._found[key])))
                     yield label, snapshot.decode(pieces)
 
+    def is_of(self, label: Label, topic_id: str) -> bool:
+        return self._found.get(label.key("topic"), topic_id.encode()) == topic_id.encode()
+
     def renumbered(self, label: Label | None) -> dict[bytes, bytes]:
         """The open incidents and this snapshot, for a samples topic that starts where the snapshot ends."""
         records = {key: value for key, value in self._found.items() if key.startswith(_INCIDENT)}
         if label:
             old, new = label.key(""), label._replace(offset=0).key("")
             records |= {new + key.removeprefix(old): value for key, value in self._found.items() if key.startswith(old)}
+            records.pop(new + b"topic", None)
         return records
 
     def keep(self, label: Label | None) -> None:
@@ -78,10 +83,12 @@ class SnapshotStore:
             value = None if event.event == "resolved" else events.encode(event)
             yield Record(topic, value, _INCIDENT + name.encode(), partition)
 
-    def write(self, producer: Producer, offset: int, states: Iterable[State]) -> int:
+    def write(self, producer: Producer, topic_id: str, offset: int, states: Iterable[State]) -> int:
         """Returns the snapshot's size."""
         topic, partition = self._tp
         label, size, count = Label(offset, time.time_ns() // 1_000_000), 0, 0
+        self._keys.append(label.key("topic"))
+        producer.send(topic, topic_id.encode() or None, self._keys[-1], partition)
         for piece in chain(snapshot.encode(states), [b""]):
             self._keys.append(label.key(count if piece else "end"))
             producer.send(topic, piece or b"%d" % count, self._keys[-1], partition)

@@ -28,6 +28,7 @@ class FleetState(msgspec.Struct):
     populations: dict[int, int]
     fleet: bytes
     windows: dict[int, Maintenance | None] = {}
+    topic: str = ""  # the events topic's id, since the offset means nothing in another of that name
 
 
 class FleetStage(Stage):
@@ -80,7 +81,8 @@ class FleetStage(Stage):
                 log.error("the fleet stage's state is damaged (%s), so it starts with no fleet incident", error)
             else:
                 self._populations, self._windows = memory.populations, memory.windows
-                return {self._tp: memory.offset}  # without transactions it may be ahead of the committed offset
+                # Without transactions it may be ahead of the committed offset.
+                return {self._tp: memory.offset if memory.topic in ("", self.topics[self._tp[0]].id) else None}
         committed = commits[self._tp]
         return {self._tp: committed.offset if committed else None}
 
@@ -88,7 +90,8 @@ class FleetStage(Stage):
         now, offset = moment(time.time()), consumer.positions[self._tp]
         stamped = (msgspec.structs.replace(e, emitted_at=now, url=self.config.http.link(e.id)) for e in alerts)
         output = (alert(self.config.kafka, event) for event in stamped)
-        memory = msgspec.msgpack.encode(FleetState(offset, self._populations, self._fleet.save(), self._windows))
+        state = FleetState(offset, self._populations, self._fleet.save(), self._windows, self.topics[self._tp[0]].id)
+        memory = msgspec.msgpack.encode(state)
         topic, partition = self._state
         self._outbox.commit(
             output, [Record(topic, memory, STATE_KEY, partition)], {self._tp: CommittedOffset(offset)}, consumer

@@ -15,6 +15,7 @@ from monitor.daemon.stages.base import IDLE_POLL, Shared, Stage
 from monitor.daemon.wire import COMMAND
 from monitor.engine.batch import partition_of
 from monitor.kafka import Batch, Cluster, CommittedOffset, Consumer, TopicPartition
+from monitor.kafka.base import TopicInfo
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ class ScorerStage(Stage):
         super().__init__("scorer", shared)
         self._signature = secrets.token_hex(8)
         self.states: dict[TopicPartition, PartitionState] = {}
+        self._topic: TopicInfo | None = None
         self._in_doubt: dict[TopicPartition, CommittedOffset] = {}
         self._suspects: defaultdict[TopicPartition, list[tuple[int, int]]] = defaultdict(list)  # ranges of offsets
         self._probations: dict[TopicPartition, Probation] = {}
@@ -57,6 +59,8 @@ class ScorerStage(Stage):
         self._show_at = math.inf  # when the page next needs the hosts' states
 
     def connect(self, cluster: Cluster) -> Consumer:
+        if self._topic != (topic := self.topics.get(self.names.samples)):  # positions in another mean nothing here
+            self._topic, self.states = topic, {}
         self._cluster, self._outbox, self._archive = cluster, Outbox(cluster), cluster.producer()
         return cluster.member(self.names.scorers, [self.names.samples], self._begin)
 
@@ -125,7 +129,7 @@ class ScorerStage(Stage):
         ends = self._cluster.ends(commits)
         self.await_warm()
         for tp in sorted(commits.keys() - self.states.keys()):
-            state = PartitionState(self.shared, tp[1], self.partitions, commits[tp], ends[tp])
+            state = PartitionState(self.shared, tp[1], self.topics[tp[0]], commits[tp], ends[tp])
             if state.seeded:
                 state.save(self._archive)
             self.states[tp], self.beat = state, time.monotonic()

@@ -1,16 +1,21 @@
-"""The watch never stops unnoticed."""
+"""Watching never stops unnoticed."""
 
 import itertools
 import time
 from contextlib import closing
 
 import confluent_kafka
+import msgspec
 import pytest
 from kafka import KafkaAdminClient, TopicPartition
 
 from monitor.daemon.stages.base import Progress
+from monitor.daemon.wire import EventBatch, seal
 from monitor.demo import Simulation
+from monitor.engine.clock import StreamClock
+from monitor.kafka import MAX_RECORD
 from tests.daemon.rig import by_host, lines
+from tests.incidents import incident
 from tests.notify.conftest import endpoint  # noqa: F401
 from tests.support import create_topic, unique, wait_for
 
@@ -72,6 +77,31 @@ def test_it_goes_on_when_the_topics_between_its_stages_are_deleted(rig, fleet):
         expected = by_host(rig.replayed(fleet.samples(0, 700)))
         # The old topics' committed offsets can make the group look drained before it has begun.
         wait_for(lambda: by_host(rig.drain()) == expected)
+
+
+def test_saved_offsets_hide_nothing_in_new_topics_that_have_outgrown_them(rig, fleet):
+    def work(first, last):
+        rig.publish(lines(fleet.samples(first, last)))
+        with rig.running():
+            return rig.drain()
+
+    before = work(0, 300)
+    delete(rig, rig.names.samples, rig.names.events)
+    with rig.cluster() as cluster:
+        wait_for(lambda: not cluster.describe([rig.names.samples, rig.names.events]))
+        rig.names.prepare(cluster)
+        producer, clock = cluster.producer(), StreamClock()
+        for tick in range(300, 450):  # as a router that noticed first would
+            for partition, piece in enumerate(clock.batch(fleet.samples(tick, tick + 1)).split(3)):
+                for record in piece.pack(MAX_RECORD):
+                    producer.send(rig.names.samples, record, seal(record), partition)
+        [event] = incident("elsewhere", 0)
+        for events in [[event], *[[]] * 100]:
+            producer.send(rig.names.events, msgspec.json.encode(EventBatch(0, 0, events)))
+        producer.flush()
+    got = by_host(work(450, 700))
+    assert got.pop("elsewhere") == [event]
+    assert got == by_host(rig.replayed(fleet.samples(0, 700))) != by_host(before)
 
 
 @pytest.mark.parametrize("client", ["kafka-python", "confluent"])
