@@ -11,9 +11,9 @@ import uvicorn  # noqa: F401
 
 from monitor import intake
 from monitor.config import Config
-from monitor.engine import scorer
+from monitor.engine import pipeline
 from monitor.web import history
 
 intake.warm_up()
-scorer.warm_up(Config())
+pipeline.warm_up(Config())
 history.warm_up()

@@ -20,7 +20,7 @@ from benchmarks.measure import table
 from monitor import files
 from monitor.config import Config
 from monitor.engine.extras import Extras
-from monitor.engine.scorer import warm_up
+from monitor.engine.pipeline import warm_up
 from monitor.learn import measures, tuning
 
 SETS = "smd", "asd"

@@ -48,6 +48,9 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     check: str | None = None
     reason: Reason | None = None
     parent: str | None = None
+    group: str | None = None
+    hosts: tuple[str, ...] = ()  # the first of a group's that are in it
+    size: int | None = None  # how many hosts are in it
     seconds_left: float | None = None
     fault: str | None = None
     emitted_at: datetime | None = None

@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor import snapshot
 from monitor.engine.pipeline import Engine
-from monitor.engine.results import Result, State
+from monitor.engine.results import Result
 from monitor.errors import UserError
 from monitor.events import moment
 from monitor.samples import Samples
@@ -21,19 +21,11 @@ log = logging.getLogger(__name__)
 
 
 def save(engine: Engine, path: Path) -> None:
-    fleet = {"fleet": np.frombuffer(engine.fleet.save(), np.uint8)}
-    states = (each if each.host else each._replace(arrays=each.arrays | fleet) for each in engine.scorer.save())
-    snapshot.write(path, states)
+    snapshot.write(path, engine.save())
 
 
 def load(engine: Engine, path: Path) -> None:
-    def states() -> Iterator[State]:
-        for state in snapshot.read(path):
-            if state.host is None and "fleet" in state.arrays:
-                engine.fleet.load(state.arrays.pop("fleet").tobytes())
-            yield state
-
-    for part in engine.scorer.load(states()):
+    for part in engine.load(snapshot.read(path)):
         log.warning("%s no longer fits the configuration; reset: %s", path, part)
 
 

@@ -27,7 +27,7 @@ class Survey:
         self.unused: set[str] = set()
         self.partitions: dict[str, set[int]] = defaultdict(set)  # by host
 
-        self._labels, self._names = config.input.labels, Names()
+        self._input, self._names = config.input, Names()
         self._reader = Reader(config, self._names)
         intake, parts = Intake(config, partitions), []
         for batch in batches:
@@ -64,4 +64,4 @@ class Survey:
                         self.series[form.name].update(names := decoder.describe(piece))
                         self.unused.update(name for name in names if name not in decoder.wanted)
                     else:
-                        self.unused.update(left_out(piece, self._labels))
+                        self.unused.update(left_out(piece, self._input))

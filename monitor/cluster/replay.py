@@ -18,6 +18,7 @@ import numpy as np
 from monitor.cluster import POLL, DaskCluster
 from monitor.config import Config
 from monitor.engine.batch import SampleBatch, partition_of
+from monitor.engine.groups.rollup import Progress
 from monitor.engine.pipeline import Engine
 from monitor.engine.results import Result, State
 from monitor.engine.scorer import Scorer
@@ -45,7 +46,15 @@ def replay(
     """
     if cluster is None:
         yield from ((samples, engine.push(samples)) for samples in batches)
-        return
+    else:
+        yield from _on_cluster(engine, config, batches, cluster, bands, state)
+    if not state and (events := engine.finish()):  # saved state holds them for whoever goes on from it
+        yield Samples.of([]), Result(events)
+
+
+def _on_cluster(
+    engine: Engine, config: Config, batches: Iterable[Samples], cluster: DaskCluster, bands: bool, state: bool
+) -> Generator[tuple[Samples, Result]]:
     config.detectors.saved_models  # noqa: B018 (read here, so that they travel with the configuration)
     with ExitStack() as stack:
         shards = [stack.enter_context(closing(_Shard(cluster, config, number))) for number in range(cluster.size)]
@@ -93,7 +102,13 @@ def _merge(engine: Engine, group: list[Samples], futures: list[Future[Any]]) -> 
             rows = np.flatnonzero(home == number)
             traces += [replace(trace, row=rows[trace.row]) for trace in result.traces]
         dropped = sum((each.dropped for each in results), Counter[str]())
-        yield samples, Result(engine.fleet.group(events, sum(populations)), traces, dropped)
+        progress = Progress(
+            [rollups for each in results for rollups in each.progress.rollups],
+            min(each.progress.watermark or 0.0 for each in results),
+            results[0].progress.clock,
+        )
+        grouped = engine.fleet.group(engine.groups.push(0, events, progress), sum(populations))
+        yield samples, Result(grouped, traces, dropped)
 
 
 class _Shard:

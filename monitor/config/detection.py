@@ -28,6 +28,12 @@ class Metric(Section):
     below: float | None = Field(None, allow_inf_nan=False, description="A fixed limit: anything lower is critical.")
     lasting: Duration = Field(0, description="How long it must stay beyond a fixed limit.")
 
+    def rolled_up(self) -> Self:
+        """For a group's median of the values that were scored under this rule."""
+        unit = f"{(self.unit or '').removesuffix('/s')}/s" if self.kind == "counter" else self.unit
+        kind = "percent" if self.kind == "percent" else "gauge"
+        return self.model_copy(update={"kind": kind, "unit": unit, "above": None, "below": None, "ignore": False})
+
 
 # What a name says, in any letter case. Later matches win.
 _BY_NAME: dict[str, dict[str, Any]] = {
@@ -74,10 +80,20 @@ class HostRules(Section):
     )
     warm_up: int = Field(150, ge=40, description="Samples that a host is learned from before it can page.")
     accept_after: Duration = Field(6 * 3600, description="How long a change lasts before it is the new normal.")
+    silent_after: Duration = Field(180, description="A host is silent after this long, or five intervals if longer.")
+    retire_after: Duration = Field(86400, description="How long a silence lasts before it ends as `retired`.")
+    forget_after: Duration = Field(7 * 86400, description="How long a retired host's models are kept.")
     metrics: dict[str, Metric] = Field({}, description="Rules by metric name or pattern. Later matches win.")
     derived: dict[str, Annotated[str, AfterValidator(lambda text: Formula(text).text)]] = Field(
         {}, description="More metrics, each a formula over the others, such as `cpu / traffic`."
     )
+
+    @field_validator("silent_after", "retire_after", "forget_after")
+    @classmethod
+    def _positive(cls, value: float) -> float:
+        if value < 1:
+            raise ValueError("must be at least 1s")
+        return value
 
     def metric(self, name: str) -> Metric:
         """Every rule that matches, on top of what the name itself says."""
@@ -96,22 +112,13 @@ class Detection(HostRules):
     )
     textbook: Textbook = Textbook()
     weights: Weights = Field(Weights(), description="Of each detector in the score. `outlierd tune` fits them.")
-    silent_after: Duration = Field(180, description="A host is silent after this long, or five intervals if longer.")
-    retire_after: Duration = Field(86400, description="How long a silence lasts before it ends as `retired`.")
-    forget_after: Duration = Field(7 * 86400, description="How long a retired host's models are kept.")
     hosts: dict[str, HostRules] = Field(
-        {}, description="By host pattern: threshold, warm_up, accept_after, metrics and derived. Later matches win."
+        {}, description="Any of the settings above `preset`, by host pattern or `group=PATTERN`. Later matches win."
     )
 
-    @field_validator("silent_after", "retire_after", "forget_after")
-    @classmethod
-    def _positive(cls, value: float) -> float:
-        if value < 1:
-            raise ValueError("must be at least 1s")
-        return value
-
-    def patterns_of(self, host: str) -> tuple[str, ...]:
-        return tuple(pattern for pattern in self.hosts if fnmatchcase(host, pattern))
+    def patterns_of(self, host: str, group: str | None = None) -> tuple[str, ...]:
+        names = (host, f"group={group}") if group else (host,)
+        return tuple(each for each in self.hosts if fnmatchcase(names[-each.startswith("group=")], each))
 
     def under(self, patterns: tuple[str, ...]) -> Self:
         """The settings of a host that matches these patterns."""

@@ -8,7 +8,8 @@
 4. Now and then, straight after a commit, it writes a snapshot labelled with that offset. So no snapshot is ahead of
    E, and none needs a transaction or fencing: whoever wrote it, it is the state at its offset.
 5. A new owner loads the newest sound snapshot, re-reads up to E in silence, and adopts the committed incidents.
-6. The fleet stage commits alerts, its own small state and its offset in one transaction too.
+6. The fleet stage commits alerts, its own small state and its offset in one transaction too. The groups are a pure
+   function of the events topic, and are recovered as in steps 4 and 5.
 
 At least once, steps 3 and 6 write in that order without a transaction, and a crash repeats events with the same ids.
 """

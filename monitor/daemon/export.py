@@ -126,12 +126,15 @@ def _newest_sound(store: SnapshotStore, committed: int) -> Label | None:
 
 def _fleet(names: KafkaNames, cut: Cut) -> Iterator[Member]:
     tp, state = (names.events, 0), names.state_of(None)
-    start = cut.committed.get(tp)
-    if value := read_compacted(names.config, state, cut.ends[state]).get(STATE_KEY):
-        saved = msgspec.msgpack.decode(value, type=FleetState)
-        start, saved.offset, saved.topic = saved.offset, 0, ""
-        yield Member("state", state[1], [(STATE_KEY, msgspec.msgpack.encode(saved))])
-    yield Member("events", 0, *_split(read_range(names.config, tp, start, cut.ends[tp]), 0))
+    store, committed = SnapshotStore(names.config, state, cut.ends[state]), cut.committed.get(tp, 0)
+    saved = msgspec.msgpack.decode(value, type=FleetState) if (value := store.get(STATE_KEY)) else None
+    label = _newest_sound(store, committed := saved.offset if saved else committed)
+    read, unread = _split(read_range(names.config, tp, label.offset if label else None, cut.ends[tp]), committed)
+    memory = store.renumbered(label)
+    if saved:
+        memory[STATE_KEY] = msgspec.msgpack.encode(msgspec.structs.replace(saved, offset=len(read), topic=""))
+    yield Member("state", state[1], list(memory.items()))
+    yield Member("events", 0, read, unread)
 
 
 def _alerts(names: KafkaNames, cut: Cut, ledger: Member) -> tuple[Member, int]:

@@ -7,9 +7,11 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, groupby
+from itertools import batched, chain, groupby
 
 import msgspec
+import numpy as np
+from msgspec.structs import replace
 
 from monitor import snapshot
 from monitor.commands import Command
@@ -18,20 +20,23 @@ from monitor.daemon.quarantine import Quarantine
 from monitor.daemon.snapshots import Label, SnapshotStore
 from monitor.daemon.stages.base import Shared
 from monitor.daemon.wire import UNREADABLE, EventBatch, read_work
-from monitor.engine.batch import SampleBatch, partition_of
+from monitor.engine.batch import TICK, SampleBatch, partition_of
 from monitor.engine.results import Result, Trace
 from monitor.engine.rules import window_for_all
 from monitor.engine.scorer import Scorer
 from monitor.events import Event, moment
-from monitor.kafka import Batch, CommittedOffset, Producer
+from monitor.kafka import MAX_RECORD, Batch, CommittedOffset, Producer
 from monitor.kafka.base import TopicInfo
 from monitor.kafka.topics import KafkaNames
+from monitor.samples import Samples
 
 log = logging.getLogger(__name__)
 
 EVENTS_PER_RECORD = 50
 # In a backlog, snapshots also follow the samples scored: often enough for a quick takeover, and still a small cost.
 SAMPLES_PER_SNAPSHOT, SAMPLES_PER_HOST = 100_000, 1000
+
+type _Step = tuple[int, Result, Command | None]  # with its number of samples
 
 
 class PartitionState:
@@ -43,8 +48,10 @@ class PartitionState:
         self._names = KafkaNames(shared.config.kafka)
         self._snapshots = SnapshotStore(shared.config.kafka, self._names.state_of(partition))
         self.committed = committed  # as committed
-        self.events: list[Event] = []  # these two are not committed yet
+        self.events: list[Event] = []  # these four are not committed yet
         self.scores: list[Record] = []
+        self._rollups: list[Samples] = []
+        self._commands: list[Command] = []
         self._reported: EventBatch | None = None  # what the fleet stage knows of this partition, besides events
         self.unsaved_since: float | None = None  # the wall clock
         self._unsaved = 0
@@ -86,14 +93,16 @@ class PartitionState:
         """If this raises, the state is unusable. Suspect records are tried on copies first."""
         records = list(zip(batch.keys, batch.values, strict=True))
         heard = bisect.bisect_left(batch.offsets, self._heard_until) if self.recovering else 0
-        for _, result in self._run(records[:heard], suspect):
+        for _, result, _ in self._run(records[:heard], suspect):
             if self._shared.config.kafka.delivery != "exactly-once":  # with no `adopt`, these ends would be lost
                 still_open = {event.id for event in self._incidents or ()}
                 self.events += (each for each in result.events if each.event == "resolved" and each.id in still_open)
         if heard < len(records):
             self.move_to(batch.offsets[heard])
-        for count, result in self._run(records[heard:], suspect):
+        for count, result, command in self._run(records[heard:], suspect):
             self.events += result.events
+            self._rollups += result.progress.rollups
+            self._commands += [command] if command and not self._partition else []
             self._shared.metrics.samples.inc(count)
             self._shared.metrics.reject(result.dropped)
             if count > result.dropped.total():
@@ -112,25 +121,28 @@ class PartitionState:
             return
         if not self._heard_until:  # a state file's incidents, of which the alerts topic has yet to hear
             known = {event.id for event in self._incidents}
-            self.events += [
-                msgspec.structs.replace(e, event="opened") for e in self.scorer.incidents() if e.id not in known
-            ]
+            self.events += [replace(e, event="opened") for e in self.scorer.incidents() if e.id not in known]
         elif self._shared.config.kafka.delivery == "exactly-once":  # otherwise they may be ahead of the offset
             self.scorer.adopt(self._incidents)
         self._incidents = None
 
     def output(self) -> Iterator[Record]:
-        report = self._report()
-        for start in range(0, len(self.events) or int(report != self._reported), EVENTS_PER_RECORD):
-            event_batch = msgspec.structs.replace(report, events=self.events[start : start + EVENTS_PER_RECORD])
-            yield Record(self._names.events, msgspec.json.encode(event_batch), partition=0)
+        report, rollups = self._report(), SampleBatch(Samples.join(self._rollups), np.zeros(0, TICK))
+        part = partial(replace, report, watermark=None)
+        parts = [part(rollups=each) for each in rollups.pack(MAX_RECORD // 2)] if self._rollups else []
+        parts += [part(command=each) for each in self._commands]
+        parts += [part(events=list(each)) for each in batched(self.events, EVENTS_PER_RECORD, strict=False)]
+        if parts or report != self._reported:
+            parts[-1:] = [replace(parts[-1], watermark=report.watermark) if parts else report]
+        yield from (Record(self._names.events, msgspec.json.encode(each), partition=0) for each in parts)
         yield from self.scores
 
     def open_incidents(self) -> Iterator[Record]:
         return self._snapshots.remember(self.events)
 
     def on_commit(self, committed: CommittedOffset) -> None:
-        self.committed, self.events, self.scores, self._reported = committed, [], [], self._report()
+        self.committed, self._reported = committed, self._report()
+        self.events, self.scores, self._rollups, self._commands = [], [], [], []
 
     def save(self, producer: Producer) -> None:
         """Only with nothing left to commit."""
@@ -140,7 +152,8 @@ class PartitionState:
         self._plan_snapshot(time.time())
 
     def _report(self) -> EventBatch:
-        return EventBatch(self._partition, self.scorer.population, [], window_for_all(self.scorer.rules))
+        (_, watermark, clock), window = self.scorer.progress, window_for_all(self.scorer.rules)
+        return EventBatch(self._partition, self.scorer.population, [], window, watermark=watermark, clock=clock)
 
     def _plan_snapshot(self, last: float) -> None:
         self._snapshot_at = last + self._shared.config.kafka.snapshot_interval * random.uniform(0.75, 1.25)
@@ -175,8 +188,8 @@ class PartitionState:
         for part in parts:
             log.warning("partition %d: the configuration has changed, which reset %s", self._partition, part)
 
-    def _run(self, records: list[tuple[bytes | None, bytes]], suspect: bool) -> Iterator[tuple[int, Result]]:
-        """Each step's number of samples and result. Neighbouring batches of one feed are scored together."""
+    def _run(self, records: list[tuple[bytes | None, bytes]], suspect: bool) -> Iterator[_Step]:
+        """Neighbouring batches of one feed are scored together."""
         for feed, run in groupby(
             self._decode(records), lambda each: each.feed if isinstance(each, SampleBatch) else None
         ):
@@ -186,7 +199,7 @@ class PartitionState:
                     if not isinstance(each, SampleBatch) and (not suspect or self.quarantine.allows(self.scorer, each)):
                         events = self.scorer.apply(each)
                         self._shared.cache.record([], events)
-                        yield 0, Result(events)
+                        yield 0, Result(events), each
                 continue
             batch = SampleBatch.join([each for each in items if isinstance(each, SampleBatch)])
             if suspect:
@@ -196,7 +209,7 @@ class PartitionState:
             result.dropped += Counter(quarantined=len(batch.samples) - len(admitted.samples))
             self._shared.cache.record(result.traces, result.events)
             self._unsaved += len(batch.samples)
-            yield len(batch.samples), result
+            yield len(batch.samples), result, None
 
     def _decode(self, records: list[tuple[bytes | None, bytes]]) -> Iterator[SampleBatch | Command]:
         for key, value in records:

@@ -1,8 +1,8 @@
-"""A scorer's partition of the compacted state topic: its snapshots and its open incidents.
+"""A scorer's or the fleet stage's partition of the compacted state topic: its snapshots and its open incidents.
 
 Every snapshot has keys of its own, `snapshot/OFFSET/MILLISECONDS/PIECE`, so one that is cut short or comes late from
-a frozen worker harms no other. All but the newest two are deleted. The piece `topic` has the samples topic's id, since
-the offset means nothing in another topic of that name.
+a frozen worker harms no other. All but the newest two are deleted. The piece `topic` has the id of the topic that is
+read, since the offset means nothing in another topic of that name.
 """
 
 import logging
@@ -41,6 +41,9 @@ class SnapshotStore:
         self._keys = [key for key in self._found if key.startswith(b"snapshot/")]
         self._kept: Label | None = None
 
+    def get(self, key: bytes) -> bytes | None:
+        return self._found.get(key)
+
     def incidents(self) -> list[Event]:
         found = []
         for key, value in self._found.items():
@@ -64,7 +67,7 @@ class SnapshotStore:
         return self._found.get(label.key("topic"), topic_id.encode()) == topic_id.encode()
 
     def renumbered(self, label: Label | None) -> dict[bytes, bytes]:
-        """The open incidents and this snapshot, for a samples topic that starts where the snapshot ends."""
+        """The open incidents and this snapshot, for a topic that starts where the snapshot ends."""
         records = {key: value for key, value in self._found.items() if key.startswith(_INCIDENT)}
         if label:
             old, new = label.key(""), label._replace(offset=0).key("")

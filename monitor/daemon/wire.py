@@ -12,13 +12,18 @@ COMMAND = b"command"  # the key of such a record in the samples topic
 UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
-class EventBatch(msgspec.Struct):
+class EventBatch(msgspec.Struct, omit_defaults=True):
     """A record of the events topic."""
 
     partition: int
     population: int
     events: list[Event]
     window: Maintenance | None = None  # that of the pattern `*`, during which a dead feed is expected
+    command: Command | None = None  # from the first partition, since all are given the same
+    rollups: bytes = b""  # a packed sample batch
+    watermark: float | None = None  # in the last record of a commit
+    clock: float = 0.0
+    stalled: bool = False  # the fleet stage's own note that it waits no longer for this partition
 
 
 read_events = msgspec.json.Decoder(EventBatch).decode

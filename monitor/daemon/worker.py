@@ -22,7 +22,7 @@ from monitor.daemon.stages.router import RouterStage
 from monitor.daemon.stages.scorer import ScorerStage
 from monitor.daemon.stages.status import StatusStage
 from monitor.daemon.wire import COMMAND
-from monitor.engine import scorer
+from monitor.engine import pipeline
 from monitor.errors import UserError
 from monitor.kafka import Cluster
 from monitor.kafka.base import PATIENCE
@@ -43,7 +43,7 @@ def warm_up(config: Config) -> None:
     for secret in secrets(config):
         secret.reveal()
     intake.warm_up()
-    scorer.warm_up(config)
+    pipeline.warm_up(config)
     history.warm_up()
 
 

@@ -43,15 +43,19 @@ def untransformed(value: float, transform: int) -> float:
 
 
 class Features:
-    """For hosts that send `inputs`, by slot: `names` are scored, under `rules`."""
+    """For hosts that send `inputs`, by slot: `names` are scored, under `rules`.
 
-    def __init__(self, inputs: tuple[str, ...], settings: HostRules, slots: int) -> None:
+    `rolled_up` inputs have been through this once, and are scored as they are. Fixed limits are left to the hosts.
+    """
+
+    def __init__(self, inputs: tuple[str, ...], settings: HostRules, slots: int, rolled_up: bool = False) -> None:
         self.inputs = inputs
         self._formulas: dict[str, Formula] = {}
         for name, formula in ((name, Formula(text)) for name, text in settings.derived.items()):
-            if set(formula.names) <= {*inputs, *self._formulas}:
+            if not rolled_up and set(formula.names) <= {*inputs, *self._formulas}:
                 self._formulas[name] = formula
         given = {name: settings.metric(name) for name in (*inputs, *self._formulas)}
+        given = {name: rule.rolled_up() for name, rule in given.items()} if rolled_up else given
         self._kinds = np.array([_KINDS.get(given[name].kind, behaviour.GAUGE) for name in inputs], np.int64)
         self._state = {
             "behaviours": np.zeros((slots, len(inputs)), behaviour.BEHAVIOUR),
@@ -64,7 +68,7 @@ class Features:
             f"{name in inputs and rule.kind == 'counter'} {rule.transform} {settings.derived.get(name, '')}"
             for name, rule in scored.items()
         ]
-        self.rules = np.array([_rule(name, rule) for name, rule in scored.items()], RULE)
+        self.rules = np.array([rule_of(name, rule) for name, rule in scored.items()], RULE)
 
     def compute(self, slot: Rows, time: Floats, values: Floats) -> tuple[Floats, NDArray[np.bool_]]:
         """The scored metrics, and where each changes its meaning. Overwrites `values`, whose columns are the inputs."""
@@ -97,7 +101,7 @@ class Features:
             records[slot] = 0
 
 
-def _rule(name: str, rule: Metric) -> tuple[Any, ...]:
+def rule_of(name: str, rule: Metric) -> tuple[Any, ...]:
     percent, default = rule.kind == "percent", rule.min_change is None
     return (
         PERCENT_CHANGE * percent if default else rule.min_change,

@@ -36,11 +36,14 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     summary: str = ""  # an ending has a usual one
     seconds_left: float | None = None
     fault: str | None = None
+    hosts: tuple[str, ...] = ()
+    size: int | None = None
     settings: str = ""  # a digest of the configuration under which it was found
 
     # When it begins:
     started: float = MAX_TIME  # if the trouble is older than `time`
     labels: dict[str, str] = {}
+    group: str | None = None
     joins_since: float = math.inf  # it belongs to an open incident of its kind that has had news since then
     incident_id: str | None = None  # where kind, host and time do not make a stable one
 

@@ -11,6 +11,7 @@ from monitor.engine.behaviour import BEHAVIOUR, FIRST_VALUES
 from monitor.engine.counters import COUNTER
 from monitor.engine.findings import ADOPTED, Finding
 from monitor.engine.incidents.machine import HostIncidents, Incident
+from monitor.engine.incidents.symptoms import symptoms
 from monitor.engine.model import blocks
 from monitor.engine.model import state as model_state
 from monitor.engine.results import State, assign
@@ -127,21 +128,31 @@ def _upgrade_detectors(legend: dict[str, Any], arrays: dict[str, NDArray[Any]], 
 
 
 def upgrade_fleet(saved: dict[str, Any]) -> dict[str, Any]:
+    """Its fleet incidents were of any trouble. They keep their members, and take in no more."""
     lone = {
         name: dict(zip(("host", "opened", "latest", "ended"), fields, strict=True))
         for name, fields in saved["lone"].items()
     }
-    latest = {("fleet", name): group.pop("latest") for name, group in saved["groups"].items()}
-    groups = {name: group | {"id": name} for name, group in saved["groups"].items()}
+    for each in lone.values():
+        each["symptoms"] = symptoms(msgspec.convert(each["latest"], Event)) if each["latest"] else []
+    latest = {("fleet", name): crowd.pop("latest") for name, crowd in saved["groups"].items()}
+    crowds = {
+        name: crowd | {"id": name, "severity": latest["fleet", name]["severity"], "symptom": _causes(crowd["causes"])}
+        for name, crowd in saved["groups"].items()
+    }
     if feed := saved["feed"]:
         latest["feed", ""], feed = feed, {"id": feed["id"], "since": feed["started_at"]}
     incidents = [_incident(event, *source) for source, event in latest.items() if event["event"] != "resolved"]
     return saved | {
         "lone": lone,
-        "groups": groups,
+        "crowds": crowds,
         "feed": feed,
         "incidents": msgspec.to_builtins(HostIncidents(incidents)),
     }
+
+
+def _causes(counts: dict[str, int]) -> str:
+    return ", ".join(f"{cause} on {count}" for cause, count in counts.items())
 
 
 def _incident(saved: dict[str, Any], check: str, subject: str) -> Incident:

@@ -13,6 +13,7 @@ from monitor.engine.checks.surprise.score import DETECTORS
 from monitor.engine.extras import Extras
 from monitor.engine.features import Features
 from monitor.engine.findings import Finding
+from monitor.engine.groups import rollup
 from monitor.engine.localtime import rezone
 from monitor.engine.model import serialisation, step, textbook, training
 from monitor.engine.model import state as model_state
@@ -25,9 +26,12 @@ STALE = 7 * DAY  # a metric that has been missing for so long gives up its place
 
 
 class ModelGroup:
-    def __init__(self, config: Config, inputs: tuple[str, ...], patterns: tuple[str, ...], slots: int) -> None:
-        self.detection = config.detection.under(patterns)
-        self.features = Features(inputs, self.detection, slots)
+    def __init__(
+        self, config: Config, inputs: tuple[str, ...], patterns: tuple[str, ...], slots: int, rolled_up: bool = False
+    ) -> None:
+        self.patterns, self.detection = patterns, config.detection.under(patterns)
+        self.features = Features(inputs, self.detection, slots, rolled_up)
+        self._sums, self._due = np.zeros((slots, len(self.features.names)), rollup.SUM), np.zeros(slots)
         self.extras = Extras(config, self.features.names)
         plain = self.detection.preset == "textbook"
         self._step = textbook if plain else step
@@ -52,12 +56,15 @@ class ModelGroup:
         serialisation.clear(self.model, slot)
         last_seen = state.facts["last_seen"] if state else {}
         self.last_seen[slot] = [last_seen.get(name, time) for name in self.features.inputs]
+        self._sums[slot], self._due[slot] = 0, 0.0
         if not state:
             return slot, []
         saved = serialisation.Legend(**state.facts["legend"])
         reset = serialisation.load(self.model, self._work, slot, self._legend, saved, state.arrays)
         if state.facts["timezone"] != self._timezone:
             serialisation.realign(self.model, slot, partial(rezone, old=state.facts["timezone"], new=self._timezone))
+        if "sums" in state.arrays and saved.metrics == self._legend.metrics:
+            self._sums[slot], self._due[slot] = state.arrays["sums"], state.facts["rollup_due"]
         self.features.load(slot, state.facts["inputs"], state.arrays)
         return slot, reset + self.extras.load(slot, state.arrays)
 
@@ -73,9 +80,10 @@ class ModelGroup:
             "last_seen": dict(zip(features.inputs, self.last_seen[slot].tolist(), strict=True)),
             "legend": self._legend._asdict(),
             "timezone": self._timezone,
+            "rollup_due": float(self._due[slot]),
         }
         arrays = serialisation.save(self.model, slot) | self.extras.save(slot) | features.save(slot)
-        return State(self.hosts[slot], facts, arrays)
+        return State(self.hosts[slot], facts, arrays | {"sums": self._sums[slot].copy()})
 
     def status(self, slot: int) -> tuple[float, float]:
         """How far the host has warmed up, and its latest score."""
@@ -132,6 +140,12 @@ class ModelGroup:
                     self.extras.learn(own)
             slots, at, end = (column[stop < end] for column in (slots, stop, end))
         return buffer, findings
+
+    def roll_up(self, slot: Rows, buffer: ScoreBuffer) -> tuple[Rows, Floats]:
+        """The rows at which a host's rollup is due, and the rollups' values."""
+        rows, values = np.empty(len(slot), np.int64), np.empty((len(slot), 1 + len(self.features.names)))
+        made = rollup.roll_up(self._sums, self._due, slot, buffer, rows, values)
+        return rows[:made], values[:made]
 
     def trace(self, rows: Rows, slot: Rows, buffer: ScoreBuffer) -> Trace:
         about = self.hosts, self.features.names, self.detectors, self.detection.threshold

@@ -1,18 +1,22 @@
 """Which model group each host is on, and the sorting of samples to those model groups."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config import Config
 from monitor.engine.findings import Extremes, Finding
+from monitor.engine.groups.naming import group_of
+from monitor.engine.groups.rollup import UNTIL, Progress
 from monitor.engine.localtime import local_time
+from monitor.engine.model.arrays import ScoreBuffer
 from monitor.engine.model_group import ModelGroup
 from monitor.engine.results import Result, State
-from monitor.samples import MAX_METRICS, Floats, Rows, Samples
+from monitor.samples import MAX_METRICS, Floats, Layout, Rows, Samples
 
 GROUP_CELLS = 4096  # hosts times metrics on the largest model group
 
@@ -30,13 +34,25 @@ class Delivery(NamedTuple):
     muted: NDArray[np.bool_]
     frozen: NDArray[np.bool_]
 
+    @classmethod
+    def of(cls, samples: Samples, host: Rows, interval: Floats, *covered: NDArray[np.bool_]) -> Self:
+        shapes: dict[tuple[str, ...], int] = {}
+        shape = np.array([shapes.setdefault(each.metrics, len(shapes)) for each in samples.layouts], np.int64)
+        return cls(samples, list(shapes), shape[samples.layout], host, interval, *covered)
+
 
 class ModelRegistry:
     """Hosts go by their numbers in the host registry."""
 
-    def __init__(self, config: Config, accepted: Callable[[str], Extremes]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        accepted: Callable[[str], Extremes],
+        patterns_of: Callable[[str], tuple[str, ...]],
+        rolled_up: bool = False,
+    ) -> None:
         """`accepted` gives what an operator has marked as normal on a host, which a new model starts with."""
-        self._config, self._accepted = config, accepted
+        self._config, self._accepted, self._patterns_of, self._rolled_up = config, accepted, patterns_of, rolled_up
         self.groups: dict[int, ModelGroup] = {}
         self._kinds: defaultdict[_Kind, list[int]] = defaultdict(list)
         self._made = 0
@@ -50,14 +66,14 @@ class ModelRegistry:
     def place(self, host: int, name: str, inputs: tuple[str, ...], time: float, state: State | None) -> list[str]:
         """Returns what had to be reset of `state`."""
         self._reach(host)
-        kind = (inputs, self._config.detection.patterns_of(name))
+        kind = (inputs, self._patterns_of(name))
         alike = self._kinds[kind]
         number = next((number for number in alike if self.groups[number].free), 0)
         if not number:
             # Model groups are never resized, so nothing is copied; an odd host costs only a small one.
             number = self._made = self._made + 1
             slots = min(2 * 16 ** min(len(alike), 3), GROUP_CELLS // max(len(inputs), 4))
-            self.groups[number] = ModelGroup(self._config, *kind, slots)
+            self.groups[number] = ModelGroup(self._config, *kind, slots, self._rolled_up)
             alike.append(number)
         self._group[host] = number
         self._slot[host], reset = self.groups[number].admit(name, time, state)
@@ -69,7 +85,7 @@ class ModelRegistry:
         if found := self.find(host):
             group, slot = found
             number, self._group[host] = int(self._group[host]), 0
-            kind = (group.features.inputs, self._config.detection.patterns_of(group.hosts[slot]))
+            kind = (group.features.inputs, group.patterns)
             group.release(slot)
             if len(group.free) == len(group.hosts):
                 del self.groups[number]
@@ -130,11 +146,41 @@ class ModelRegistry:
                 delivery.muted[rows],
                 delivery.frozen[rows],
                 inputs,
-                lambda row: samples.layouts[samples.layout[rows[row]]],
+                lambda row: self._for_events(samples.layouts[samples.layout[rows[row]]]),
             )
             findings += [(int(rows[row]), finding) for row, finding in news]
             result.traces.append(group.trace(rows, slot, buffer))
+            if not self._rolled_up:
+                self._roll_up(group, slot, buffer, samples.layouts, samples.layout[rows], result)
         return later
+
+    def _roll_up(
+        self,
+        group: ModelGroup,
+        slot: Rows,
+        buffer: ScoreBuffer,
+        layouts: Sequence[Layout],
+        layout: Rows,
+        result: Result,
+    ) -> None:
+        """Only the rollups of hosts that have a group are kept."""
+        rows, values = group.roll_up(slot, buffer)
+        rollups, metrics = (
+            Samples(layouts, layout[rows], buffer.time[rows], values).take(slice(None)),
+            group.features.names,
+        )
+        wanted = np.array(
+            [bool(group_of(each.host, each.tags, self._config.input.group_by)) for each in rollups.layouts]
+        )
+        if wanted.any():
+            own = [Layout(each.host, (UNTIL, *metrics), tuple(each.tags.items())) for each in rollups.layouts]
+            rollups = replace(rollups, layouts=own)
+            result.progress = Progress([*result.progress.rollups, rollups.take(wanted[rollups.layout])])
+
+    def _for_events(self, layout: Layout) -> Layout:
+        """Without the labels that were read only to find its group."""
+        hidden = set(self._config.input.group_by) - set(self._config.input.labels)
+        return layout._replace(labels=tuple(pair for pair in layout.labels if pair[0] not in hidden))
 
     def _widen(self, delivery: Delivery, row: int) -> None:
         samples, host = delivery.samples, int(delivery.host[row])

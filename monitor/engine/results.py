@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.recfunctions import assign_fields_by_name
 from numpy.typing import NDArray
 
+from monitor.engine.groups.rollup import Progress
 from monitor.events import Event
 from monitor.samples import Floats, Rows
 
@@ -50,6 +51,7 @@ class Result:
     events: list[Event] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)  # samples, by reason
+    progress: Progress = field(default_factory=Progress)
 
 
 class HostStatus(NamedTuple):
@@ -62,6 +64,7 @@ class HostStatus(NamedTuple):
     labels: dict[str, str]
     rules: tuple[str, ...] = ()  # the ids of those in force that touch it
     accepted: dict[str, tuple[float, float]] = {}  # noqa: RUF012 (by metric, the values that were marked as normal)
+    group: str | None = None
 
 
 class State(NamedTuple):

@@ -15,15 +15,15 @@ from monitor.config import Config
 from monitor.engine import selector
 from monitor.engine.batch import SampleBatch
 from monitor.engine.checks import silence
-from monitor.engine.clock import StreamClock
 from monitor.engine.findings import ADOPTED, Extremes, Finding
+from monitor.engine.groups.rollup import Progress
 from monitor.engine.hosts import DROPPED, ESTABLISHED, FRESH, PRESENT, PROBATION, RETIRED, SILENT, HostRegistry, due_at
 from monitor.engine.incidents.machine import HostIncidents, Incident, IncidentMachine, abandoned
 from monitor.engine.model_registry import Delivery, ModelRegistry
 from monitor.engine.results import HostStatus, Result, State
 from monitor.engine.rules import Cover, Effects, Rules, widest
 from monitor.events import Event, Reason
-from monitor.samples import Samples
+from monitor.samples import Rows, Samples
 
 MAX_HOSTS = 50_000
 LEARNABLE = ("anomaly", "trend")  # the kinds of incident that can be accepted
@@ -34,8 +34,7 @@ class Scorer:
         self._config = config
         self._hosts = HostRegistry(config, max_hosts or MAX_HOSTS)
         self._rules = Rules()
-        self._models = ModelRegistry(config, self._rules.accepted)
-        self._labels: dict[int, dict[str, str]] = {}
+        self._models = ModelRegistry(config, self._rules.accepted, self._patterns_of)
         self._silence = silence.Silence(self._hosts)
         self._machine = IncidentMachine()
         self._inherited = False  # whether incidents were loaded or adopted, which the checks may be unable to follow
@@ -52,6 +51,10 @@ class Scorer:
         return self._hosts.now
 
     @property
+    def progress(self) -> Progress:
+        return self._hosts.progress()
+
+    @property
     def rules(self) -> list[Rule]:
         """In the order given. Windows that have ended on the stream's clock are left out."""
         now = self.now
@@ -59,18 +62,14 @@ class Scorer:
 
     def push(self, batch: SampleBatch) -> Result:
         samples, result = batch.samples, Result(self._end_abandoned())
-        shapes: dict[tuple[str, ...], int] = {}
-        shape = np.array([shapes.setdefault(each.metrics, len(shapes)) for each in samples.layouts], np.int64)
-        host = self._hosts.look_up([each.host for each in samples.layouts])[samples.layout]
+        numbers = self._hosts.look_up(samples.layouts)
+        host = numbers[samples.layout]
         fate, interval = self._hosts.begin(batch, host)
-        delivery = Delivery(samples, list(shapes), shape[samples.layout], host, interval, *self._covered(samples))
+        delivery = Delivery.of(samples, host, interval, *self._covered(samples, numbers))
         while True:
             start, stop, overdue, returned = self._hosts.advance()
             rows = start + np.flatnonzero(fate[start:stop] == FRESH)
             result.events += self._machine.report(self._models.score(delivery, rows, result))
-            if self._config.input.labels:
-                latest = dict(zip(host[rows].tolist(), samples.layout[rows].tolist(), strict=True))
-                self._labels |= {number: samples.layouts[index].tags for number, index in latest.items()}
             for number in overdue:
                 result.events += self._miss(number)
             if returned is not None:
@@ -80,6 +79,7 @@ class Scorer:
             elif not overdue:
                 break
         self._hosts.tidy()
+        result.progress = self.progress._replace(rollups=result.progress.rollups)
         counts = np.bincount(fate, minlength=max(DROPPED) + 1)
         result.dropped.update({reason: int(counts[code]) for code, reason in DROPPED.items() if counts[code]})
         return result
@@ -117,7 +117,7 @@ class Scorer:
             if seen[number] < PROBATION:
                 continue
             progress, score = found[0].status(found[1]) if (found := self._models.find(number)) else (0.0, math.nan)
-            cover, labels = self._cover(number), self._labels.get(number, {})
+            cover, labels = self._cover(number), self._carried(number)
             windows = [window for window in cover.windows if window.end > now]
             state: Literal["warming", "normal", "incident", "silent", "maintenance", "retired"]
             if presence[number] != PRESENT:
@@ -129,9 +129,9 @@ class Scorer:
             else:
                 state = "warming" if math.isnan(score) else "normal"
             rules = (*(rule.id for rule in (*windows, *cover.freezes)), *self._rules.effects(name))
-            accepted = self._rules.accepted(name)
+            accepted, group = self._rules.accepted(name), self._hosts.labels[number].get("group")
             statuses.append(
-                HostStatus(name, state, progress, score, last[number], cover.frozen, labels, rules, accepted)
+                HostStatus(name, state, progress, score, last[number], cover.frozen, labels, rules, accepted, group)
             )
         return statuses
 
@@ -161,7 +161,7 @@ class Scorer:
         for name in dict.fromkeys([*self._hosts.numbers, *(str(each.latest.host) for each in self._machine)]):
             facts, arrays = {"incidents": msgspec.to_builtins(self._machine.save(name))}, {}
             if (number := self._hosts.numbers.get(name)) is not None:
-                facts["labels"], arrays["entry"] = self._labels.get(number), self._hosts.entries[[number]]
+                facts["labels"], arrays["entry"] = self._hosts.labels[number], self._hosts.entries[[number]]
                 if effects := self._rules.effects(name):
                     facts["effects"] = effects
                 if found := self._models.find(number):
@@ -175,6 +175,8 @@ class Scorer:
         self._inherited, rules, frozen = True, list[Rule](), list[str]()
         for state in states:
             name, facts, arrays = state
+            if "part" in facts:  # of another stage
+                continue
             rules += msgspec.convert(facts.get("rules", []), list[Rule])
             if name and facts.get("frozen"):  # by a release that had no rules
                 frozen.append(selector.literally(name))
@@ -186,10 +188,8 @@ class Scorer:
             self._machine.load(name, msgspec.convert(facts["incidents"], HostIncidents))
             if "entry" not in arrays:  # only its incidents are known
                 continue
-            number = self._hosts.restore(name, arrays["entry"][0])
+            number = self._hosts.restore(name, facts["labels"] or {}, arrays["entry"][0])
             self._rules.set_effects(name, msgspec.convert(facts.get("effects", {}), Effects))
-            if facts["labels"]:
-                self._labels[number] = facts["labels"]
             if "inputs" in facts:
                 for part in self._models.place(number, name, tuple(facts["inputs"]), self.now, state):
                     reset[part] += 1
@@ -199,15 +199,22 @@ class Scorer:
         self._rules.add(*rules, *([identified(Freeze(", ".join(frozen)))] if frozen else []))
         return [f"{part}, on {count} host{'s' * (count > 1)}" for part, count in reset.items()]
 
-    def _cover(self, number: int) -> Cover:
-        return self._rules.cover(self._hosts.names[number], self._labels.get(number, {}))
+    def _patterns_of(self, name: str) -> tuple[str, ...]:
+        return self._hosts.patterns[self._hosts.numbers[name]]
 
-    def _covered(self, samples: Samples) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    def _carried(self, number: int) -> dict[str, str]:
+        labels = self._hosts.labels[number]
+        return {key: labels[key] for key in self._config.input.labels if key in labels}
+
+    def _cover(self, number: int) -> Cover:
+        return self._rules.cover(self._hosts.names[number], self._hosts.labels[number])
+
+    def _covered(self, samples: Samples, numbers: Rows) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which rows are in a maintenance window, and which are frozen."""
         muted = np.zeros(len(samples), np.bool_)
         if not self._rules.standing:
             return muted, muted.copy()
-        covers = [self._rules.cover(each.host, dict(each.labels)) for each in samples.layouts]
+        covers = [self._cover(number) for number in numbers.tolist()]
         for window in {window for cover in covers for window in cover.windows}:
             if (during := (window.start <= samples.time) & (samples.time < window.end)).any():
                 muted |= during & np.array([window in cover.windows for cover in covers])[samples.layout]
@@ -220,7 +227,7 @@ class Scorer:
             number
             for name in names
             if seen[number := numbers[name]] >= PROBATION
-            and selector.matches(command.hosts or "*", name, self._labels.get(number, {}))
+            and selector.matches(command.hosts or "*", name, self._hosts.labels[number])
         ]
 
     def _accepted_by(self, command: Accept) -> list[tuple[int, str]]:
@@ -248,7 +255,7 @@ class Scorer:
         name, time = self._hosts.names[number], self._time(number, now)
         self._rules.drop_effects(name, Retire)
         self._rules.set_effects(name, self._rules.effects(name) | {rule.id: {}})
-        self._hosts.entries["ignored_until"][number] = time + self._hosts.waits.retire
+        self._hosts.entries["ignored_until"][number] = time + self._hosts.entries["waits"]["retire"][number]
         return self._retire(number, time)
 
     def _reset(self, number: int, now: float) -> list[Event]:
@@ -307,21 +314,20 @@ class Scorer:
     def _miss(self, number: int) -> list[Event]:
         """The next step for a host that has not been heard from in time."""
         name, entry = self._hosts.names[number], self._hosts.entries[number]
-        time = due_at(entry, self._hosts.waits)
+        time = due_at(entry)
         if entry["seen"] < ESTABLISHED or entry["state"] == RETIRED:
             events = self._retire(number, time)
             self._hosts.forget(number)
             self._models.remove(number)
             self._machine.forget_ended(name)
             self._rules.set_effects(name, {})
-            self._labels.pop(number, None)
             return events
         if entry["state"] == SILENT:
             return self._begin_window(number, time) if time == entry["window"] else self._retire(number, time)
         if any(window.start <= time and entry["heard"] < window.end for window in self._cover(number).windows):
             return self._begin_window(number, time)
         self._plan_window(number, time)
-        return self._machine.report([self._silence.missed(number, time, self._labels.get(number, {}))])
+        return self._machine.report([self._silence.missed(number, time, self._carried(number))])
 
     def _retire(self, number: int, time: float) -> list[Event]:
         self._hosts.entries["state"][number] = RETIRED
@@ -364,11 +370,3 @@ class Scorer:
             elif found := self._models.find(number):
                 return found[0].reporter.forget(found[1], finding)
         return {}
-
-
-def warm_up(config: Config) -> None:
-    """Compile or load all that scoring needs, so that the first real sample does not wait for it."""
-    rows = [(1e9 + 60 * row, "host", {"gauge": row % 7, "count_total": row}) for row in range(100)]
-    scorer = Scorer(config)
-    scorer.push(StreamClock().batch(Samples.of(rows)))
-    Scorer(config).load(scorer.save())

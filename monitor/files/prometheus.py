@@ -103,9 +103,9 @@ class HistoryQuery:
         metrics = {name: list(map(Formula, each)) for name, each in texts.items() if each}
         used = (name for formulas in metrics.values() for formula in formulas for name in formula.names)
         queries = own or {
-            name: promql(mapping.series[name], match, host, settings.labels, mapping.replica) for name in used
+            name: promql(mapping.series[name], match, host, settings.tags, mapping.replica) for name in used
         }
-        return cls(client, queries, metrics, host, mapping.host_suffix, settings.labels, step)
+        return cls(client, queries, metrics, host, mapping.host_suffix, settings.tags, step)
 
     @property
     def server(self) -> httpx.URL:

@@ -41,13 +41,13 @@ def series(source: Source, blocks: Iterable[Block], config: Config, tally: Tally
         raise UserError(
             f"{source.name} is Prometheus's JSON, but not a whole answer of query_range: {error}"
         ) from error
-    plain = {"__name__", "job", *mapping.host, *mapping.replica, *config.input.labels}
+    plain = {"__name__", "job", *mapping.host, *mapping.replica, *config.input.tags}
     for each in reply.data.result:
         labels = {key: value[:MAX_NAME_LENGTH] for key, value in sorted(each.metric.items())}
         host = next(filter(None, map(labels.get, mapping.host)), source.host).removesuffix(mapping.host_suffix)
         # The name goes last, since its ending says whether it is a counter.
         name = " ".join([*(f"{k}={v}" for k, v in labels.items() if k not in plain), labels.get("__name__", "value")])
-        carried = tuple(pair for pair in labels.items() if pair[0] in config.input.labels)
+        carried = tuple(pair for pair in labels.items() if pair[0] in config.input.tags)
         points = np.array(each.values, np.float64).reshape(-1, 2)
         points = points[np.isfinite(points[:, 1]) & (points[:, 0] >= 0) & (points[:, 0] < MAX_TIME)]
         tally.samples_read += len(points)

@@ -53,7 +53,7 @@ class RecordFile:
         unused: set[str] = set()
         for record in records if self.may_be_export else ():
             with suppress(ValueError, RecursionError):
-                unused.update(set(native.left_out(record, config.input.labels)) - {"labels", "tags"})
+                unused.update(set(native.left_out(record, config.input)) - {"labels", "tags"})
         for field in sorted(unused):
             log.info("%s: field %r is left out where it does not hold a plain number", source.name, field)
 

@@ -45,6 +45,8 @@ class CsvFile:
         }
         parts = part_labels(header.names)
         self._tags |= {at: name for at, name in free.items() if name in parts and at in header.texts}
+        wordy = {name.lower(): at for at, name in free.items() if at in header.texts or not header.cells(at)}
+        self._tags |= {wordy[tag.lower()]: tag for tag in config.input.group_by if tag.lower() in wordy}
         rest = [at for at in free if at not in (*self._truth, *self._tags)]
         rest = [at for at in rest if at not in header.named(_NOTES)]
         self._keys: list[int] = []

@@ -27,7 +27,7 @@ class Plan:
     """Every mapping's series as the columns of one table, and every metric as formulas over those columns."""
 
     def __init__(self, settings: Input) -> None:
-        self.labels, self.mappings = settings.labels, combined(settings.mappings)
+        self.labels, self.mappings = settings.tags, combined(settings.mappings)
         self.columns: list[Series] = []
         self.metrics: dict[str, list[tuple[Formula, dict[str, int]]]] = defaultdict(list)
         self.wanted: dict[str, dict[str, list[int]]] = {}  # by mapping, and the agent's name for a series

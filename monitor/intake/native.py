@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from monitor.config.input import Input
 from monitor.intake import times
 from monitor.intake.documents import Document, documents, number, text
 from monitor.intake.rows import Memo, Names, Table, join, table
-from monitor.samples import OF, Floats, Layout, Samples, part_labels
+from monitor.samples import MAX_NAME_LENGTH, OF, Floats, Layout, Samples, part_labels
 
 _TIME_KEYS = ("timestamp", "@timestamp", "time", "ts")
 _HOST_KEYS = ("host", "hostname")
@@ -25,22 +26,24 @@ class Shape(NamedTuple):
     host: str | None
     truth: str | None
     fields: tuple[str, ...]
-    parts: tuple[str, ...]  # the fields that name another's part where they hold text
+    parts: tuple[str, ...]  # the fields that are labels where they hold text: they name a group or another's part
 
 
-def shape(keys: Sequence[str], labels: Sequence[str]) -> Shape:
+def shape(keys: Sequence[str], settings: Input) -> Shape:
     spelt = {key.lower(): key for key in keys}
     time, host, truth = (
         next((spelt[key] for key in choices if key in spelt), None) for choices in (_TIME_KEYS, _HOST_KEYS, ["label"])
     )
-    taken = {"", time, host, truth, *labels}
+    taken = {"", time, host, truth, *settings.labels}
     fields = tuple(key for key in keys if key not in taken)
-    return Shape(time, host, truth, fields, tuple(part_labels(fields)))
+    return Shape(
+        time, host, truth, fields, (*part_labels(fields), *(key for key in fields if key in settings.group_by))
+    )
 
 
-def left_out(record: bytes, labels: Sequence[str]) -> list[str]:
+def left_out(record: bytes, settings: Input) -> list[str]:
     """The fields that are no metrics because they hold no number."""
-    samples = ((each, shape(list(each), labels)) for _, each in documents([record]))
+    samples = ((each, shape(list(each), settings)) for _, each in documents([record]))
     return [
         key for each, known in samples for key in known.fields if number(each[key]) is None and key not in known.parts
     ]
@@ -48,11 +51,11 @@ def left_out(record: bytes, labels: Sequence[str]) -> list[str]:
 
 class Native:
     def __init__(
-        self, names: Names, labels: Sequence[str], zone: tzinfo, host: str, is_native: Callable[[Sequence[str]], bool]
+        self, names: Names, settings: Input, zone: tzinfo, host: str, is_native: Callable[[Sequence[str]], bool]
     ) -> None:
-        self._names, self._labels, self._zone, self._host = names, labels, zone, host
+        self._names, self._settings, self._zone, self._host = names, settings, zone, host
         self._shapes: Memo[tuple[str, ...], Shape | None] = Memo(
-            lambda keys: shape(keys, labels) if is_native(keys) else None, names
+            lambda keys: shape(keys, settings) if is_native(keys) else None, names
         )
         self._heads: Memo[tuple[tuple[str, ...], tuple[str, ...]], Memo[Any, bytes]] = Memo(self._heads_for, names)
 
@@ -87,7 +90,7 @@ class Native:
             if field not in known.parts:
                 values[place], numeric[place] = _numbers(given)
                 continue
-            parts[field] = [each if type(each) is str else "" for each in given]
+            parts[field] = [each[:MAX_NAME_LENGTH] if type(each) is str else "" for each in given]
             values[place] = _numbers([None if type(each) is str else each for each in given])[0]
             numeric[place] = np.isfinite(values[place])
         values[np.isinf(values)] = np.nan
@@ -95,12 +98,12 @@ class Native:
         owners = column(known.host)
         if set(map(type, owners)) != {str}:
             owners = list(map(text, owners))
-        labels = (*self._labels, *parts)
-        if labels:
-            nested = list(zip(column("labels"), column("tags"), strict=True))
+        nested = list(zip(column("labels"), column("tags"), strict=True)) if {"labels", "tags"} & {*keys} else []
+        among = {key for places in nested for place in places if type(place) is dict for key in place}
+        named = [tag for tag in self._settings.tags if tag not in parts and (tag in keys or tag in among)]
+        if labels := (*named, *parts):
             tags = (
-                map(text, column(label)) if label in keys else [_tag(each, label) for each in nested]
-                for label in self._labels
+                map(text, column(label)) if label in keys else [_tag(each, label) for each in nested] for label in named
             )
             owners = list(zip(owners, *tags, *parts.values(), strict=True))
 

@@ -69,7 +69,7 @@ class Reader:
             for name, mapping in self.plan.mappings.items()
             if name not in AGENTS
         }
-        native = Native(names, config.input.labels, self._zone, host, lambda keys: self._name(keys) == "native")
+        native = Native(names, config.input, self._zone, host, lambda keys: self._name(keys) == "native")
         self._decoders: dict[Format, Callable[[Sequence[bytes]], Table]] = {Format("native"): native}
         self._usual: dict[str, Format] = {}
         self.records: Counter[Format] = Counter()

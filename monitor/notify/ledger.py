@@ -43,15 +43,16 @@ class Notice(NamedTuple):
 
 
 def _cause(event: Event) -> dict[str, str]:
-    cause = {"metric": event.metrics[0].name if event.metrics else None, "check": event.check}
+    cause = {"metric": event.metrics[0].name if event.metrics else None, "check": event.check, "group": event.group}
     return {name: value for name, value in cause.items() if value}
 
 
 def wants(receiver: Receiver, event: Event) -> bool:
     if not receiver.incidents or rank(event.severity) < rank(receiver.severity):
         return False
-    return event.host is None or (
-        any(fnmatchcase(event.host, pattern) for pattern in receiver.hosts)
+    hosts = [event.host] if event.host else event.hosts
+    return not hosts or (
+        any(fnmatchcase(host, pattern) for host in hosts for pattern in receiver.hosts)
         and all(key in event.labels and fnmatchcase(event.labels[key], p) for key, p in receiver.labels.items())
     )
 
@@ -85,8 +86,7 @@ class Ledger:
                 entry.opened, entry.lag = published, lag
             if entry.paged and severity != entry.page.severity:
                 entry.outgrown[entry.page.severity] = published
-            parent = event.parent or entry.page.parent
-            entry.page = replace(event, labels=entry.page.labels, severity=severity, parent=parent)
+            entry.page = replace(event, labels=entry.page.labels, severity=severity)
         self._changed.add(event.id)
 
     def decide(self, now: float) -> None:
@@ -101,14 +101,19 @@ class Ledger:
         ripe = [entry for entry in still_open if self._is_ripe(entry, now)]
         for name, receiver in self._config.receivers.items():
             # A receiver hears of a fleet incident if it cares about any host in it.
-            cared_for = {entry.page.parent for entry in still_open if wants(receiver, entry.page)}
+            own = (each.page for each in still_open if each.page.group or each.page.id not in parents)
+            cared_for = {each for page in own if wants(receiver, page) for each in self._lineage(page)}
             for entry in ripe:
-                wanted = entry.page.id in cared_for if entry.page.id in parents else wants(receiver, entry.page)
-                if wanted and name not in entry.told:
+                if entry.page.id in cared_for and name not in entry.told:
                     if not entry.paged:
                         entry.cause = _cause(entry.page)
                     entry.told[name], entry.paged = None, True
                     self._changed.add(entry.page.id)
+
+    def _lineage(self, page: Event) -> tuple[str | None, ...]:
+        """A host's incident may belong to its group's, and that to the fleet's."""
+        parent = self._entries.get(page.parent or "")
+        return page.id, page.parent, parent.page.parent if parent else None
 
     def _covers(self, fleet: Entry, now: float) -> bool:
         return now < fleet.ended + self._config.straggler_wait

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detectors.jit import kernel
-from monitor.engine.results import Trace, Verdict
+from monitor.engine.results import State, Trace, Verdict
 from monitor.samples import Floats, Rows
 
 Cells = NDArray[np.float32]
@@ -33,6 +33,14 @@ class Chart(NamedTuple):
     threshold: float
     time: Floats
     cells: Cells
+
+    @classmethod
+    def of(cls, state: State) -> Self:
+        metrics, detectors, threshold = state.facts["chart"]
+        return cls(tuple(metrics), tuple(detectors), threshold, state.arrays["time"], state.arrays["cells"])
+
+    def state(self, name: str) -> State:
+        return State(name, {"chart": self[:3]}, {"time": self.time, "cells": self.cells})
 
     @property
     def last(self) -> Floats:

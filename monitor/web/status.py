@@ -16,6 +16,7 @@ from monitor.engine.scorer import Scorer
 from monitor.events import Event
 from monitor.samples import Rows
 from monitor.web.archive import Archive
+from monitor.web.groups import GroupCache
 from monitor.web.history import Chart, History
 from monitor.web.incidents import Incident, Incidents
 
@@ -57,6 +58,8 @@ class StatusCache:
     def __init__(self) -> None:
         self.health = Health()
         self.workers: Sequence[str | None] = ()  # by partition of the samples topic, its owner
+        self.fleet_worker: str | None = None  # the one that has the groups
+        self.groups = GroupCache()
         self.hosts: Mapping[str, HostStatus] = {}
         self.rules: Sequence[Rule] = ()
         self.clock = 0.0  # the stream's
@@ -108,7 +111,7 @@ class StatusCache:
         """These hosts' charts and their incidents', to go in a snapshot beside the scorer's states."""
         for host in filter(wanted, list(self._history.hosts)):
             if chart := self.chart(host):
-                yield State(host, {"chart": chart[:3]}, {"time": chart.time, "cells": chart.cells})
+                yield chart.state(host)
         yield from self._archive.save(wanted)
 
     def restore(self, states: Iterable[State]) -> Iterator[State]:
@@ -118,10 +121,8 @@ class StatusCache:
                 with self._charts_lock:
                     self._archive.load(state)
             elif "chart" in state.facts:
-                metrics, detectors, threshold = state.facts["chart"]
-                chart = Chart(tuple(metrics), tuple(detectors), threshold, state.arrays["time"], state.arrays["cells"])
                 with self._charts_lock:
-                    self._history.load(state.host or "", chart)
+                    self._history.load(state.host or "", Chart.of(state))
             else:
                 yield state
 

@@ -1,4 +1,4 @@
-"""The fleet stage, on one worker of the group: hosts' events in, the alerts topic out. It also misses a dead feed."""
+"""The fleet stage, on one worker of the group: hosts' events and rollups in, the alerts topic out."""
 
 import logging
 import time
@@ -9,17 +9,19 @@ import msgspec
 
 from monitor.commands import Maintenance
 from monitor.daemon.delivery import Outbox, Record, alert
+from monitor.daemon.groups import GroupsState
+from monitor.daemon.snapshots import SnapshotStore
 from monitor.daemon.stages.base import IDLE_POLL, GroupStatus, Shared, Stage
-from monitor.daemon.wire import UNREADABLE, read_events
+from monitor.daemon.wire import UNREADABLE, EventBatch, read_events
 from monitor.engine.incidents.fleet import Fleet
 from monitor.events import Event, moment
 from monitor.kafka import Cluster, CommittedOffset, Consumer, TopicPartition
-from monitor.kafka.compacted import read_compacted
 from monitor.terminal import printable
 
 log = logging.getLogger(__name__)
 
 STATE_KEY = b"fleet"
+COMMIT_EVERY = 5.0  # and at once when there is an alert
 BLIND = 30.0  # after so long without the group's status, the feed's silence is counted afresh
 
 
@@ -36,6 +38,10 @@ class FleetStage(Stage):
         super().__init__("fleet", shared)
         self._tp, self._state = (self.names.events, 0), self.names.state_of(None)
         self._fleet = Fleet()
+        self._groups: GroupsState | None = None
+        self._committed: int | None = None
+        self._committed_at = self._show_at = 0.0
+        self._shown = False
         self._populations: dict[int, int] = {}
         self._windows: dict[int, Maintenance | None] = {}  # by partition, since each reports at its own pace
         self._group_status: GroupStatus | None = None
@@ -43,36 +49,72 @@ class FleetStage(Stage):
         self._heard = 0.0  # kept here too, since deleting the input deletes the routers' notes
 
     def connect(self, cluster: Cluster) -> Consumer:
-        self._outbox = Outbox(cluster)
+        self._outbox, self._archive = Outbox(cluster), cluster.producer()
         return cluster.member(self.names.fleet, [self.names.events], self._begin)
 
     def step(self, consumer: Consumer) -> None:
         batches = consumer.poll(IDLE_POLL)
-        if self._tp not in consumer.positions:
+        if self._tp not in consumer.positions or not (groups := self._groups):
             return
-        alerts = self._watch_feed()
-        for value in (value for batch in batches for value in batch.values):
-            try:
-                event_batch = read_events(value)
-            except UNREADABLE as error:
-                self.metrics.reject({"internal": 1})
-                log.error("%s: skipping a record that is not ours: %s", self.names.events, error)
-                continue
-            self._populations[event_batch.partition] = event_batch.population
-            self._windows[event_batch.partition] = event_batch.window
-            try:
-                alerts += self._fleet.group(event_batch.events, sum(self._populations.values()))
-            except Exception:  # they would come again after a restart, and stop every alert behind them
-                log.exception("these events could not be grouped, and go out as they are")
-                alerts += event_batch.events
-        if batches or alerts:
-            self._publish(alerts, consumer)
+        alerts = []
+        for offset, value in (pair for batch in batches for pair in zip(batch.offsets, batch.values, strict=True)):
+            alerts += self._group(groups.move_to(offset)) + self._take(groups, offset, value)
+            self.beat, self._shown = time.monotonic(), False
+        alerts += self._group(groups.move_to(consumer.positions[self._tp]))
+        if groups.recovering:
+            return
+        alerts += self._watch_feed()
+        stalled = groups.stalled(time.time())
+        waited = groups.position != self._committed and time.monotonic() > self._committed_at + COMMIT_EVERY
+        if alerts or stalled or waited or groups.snapshot_due():
+            self._publish(groups, alerts, stalled, consumer)
+        if groups.snapshot_due() and groups.position == self._committed:
+            groups.save(self._archive)
+        if not self._shown and time.monotonic() > self._show_at:
+            self.shared.cache.groups.show(groups.groups.status())
+            self._shown, self._show_at = True, time.monotonic() + max(1, sum(self._populations.values()) / 500)
+
+    def finish(self, consumer: Consumer) -> None:
+        if (groups := self._groups) and groups.snapshot_due(stopping=True):
+            self._publish(groups, [], [], consumer)
+            groups.save(self._archive)
+
+    def _take(self, groups: GroupsState, offset: int, value: bytes) -> list[Event]:
+        try:
+            batch = read_events(value)
+            if not 0 <= batch.partition < self.partitions:
+                raise ValueError(f"there is no partition {batch.partition}")
+        except UNREADABLE as error:
+            self.metrics.reject({"internal": 1})
+            log.error("%s: skipping a record that is not ours: %s", self.names.events, error)
+            return []
+        try:
+            events = groups.take(batch)
+        except Exception:  # they would come again after a restart, and stop every alert behind them
+            log.exception("these events could not be judged with their groups")
+            events = batch.events
+        if not groups.is_news(offset):
+            return []
+        if not batch.stalled:
+            self._populations[batch.partition], self._windows[batch.partition] = batch.population, batch.window
+        return self._group(events)
+
+    def _group(self, events: list[Event]) -> list[Event]:
+        try:
+            return self._fleet.group(events, sum(self._populations.values())) if events else []
+        except Exception:  # as above
+            log.exception("these events could not be grouped, and go out as they are")
+            return events
 
     def _begin(self, commits: dict[TopicPartition, CommittedOffset | None]) -> Mapping[TopicPartition, int | None]:
         self._fleet, self._populations, self._windows, self._group_status = Fleet(), {}, {}, None
+        self._groups, self._shown = None, False
+        self.shared.cache.groups.show([])
         if self._tp not in commits:
             return {}
-        if saved := read_compacted(self.config.kafka, self._state).get(STATE_KEY):
+        store, topic_id = SnapshotStore(self.config.kafka, self._state), self.topics[self._tp[0]].id
+        offset = committed.offset if (committed := commits[self._tp]) else 0
+        if saved := store.get(STATE_KEY):
             try:
                 memory = msgspec.msgpack.decode(saved, type=FleetState)
                 self._fleet.load(memory.fleet)
@@ -82,20 +124,25 @@ class FleetStage(Stage):
             else:
                 self._populations, self._windows = memory.populations, memory.windows
                 # Without transactions it may be ahead of the committed offset.
-                return {self._tp: memory.offset if memory.topic in ("", self.topics[self._tp[0]].id) else None}
-        committed = commits[self._tp]
-        return {self._tp: committed.offset if committed else None}
+                offset = memory.offset if memory.topic in ("", topic_id) else 0
+        self.await_warm()
+        self._groups = GroupsState(self.shared, store, self.partitions, topic_id, offset)
+        self._committed, self._committed_at = None, 0.0  # so that the group soon knows which worker this is
+        return {self._tp: self._groups.position or None}
 
-    def _publish(self, alerts: list[Event], consumer: Consumer) -> None:
-        now, offset = moment(time.time()), consumer.positions[self._tp]
+    def _publish(self, groups: GroupsState, alerts: list[Event], stalled: list[int], consumer: Consumer) -> None:
+        """A stall is noted in the events topic, and acted on when it is read, so that a recovery does the same."""
+        now, offset, (topic, partition) = moment(time.time()), groups.position, self._state
         stamped = (msgspec.structs.replace(e, emitted_at=now, url=self.config.http.link(e.id)) for e in alerts)
-        output = (alert(self.config.kafka, event) for event in stamped)
+        output = [alert(self.config.kafka, event) for event in stamped]
+        for number in stalled:
+            log.info("partition %d has stalled, so the groups go on without it", number)
+            note = msgspec.json.encode(EventBatch(number, self._populations.get(number, 0), [], stalled=True))
+            output.append(Record(self.names.events, note, partition=0))
         state = FleetState(offset, self._populations, self._fleet.save(), self._windows, self.topics[self._tp[0]].id)
-        memory = msgspec.msgpack.encode(state)
-        topic, partition = self._state
-        self._outbox.commit(
-            output, [Record(topic, memory, STATE_KEY, partition)], {self._tp: CommittedOffset(offset)}, consumer
-        )
+        memory = [*groups.open_incidents(alerts), Record(topic, msgspec.msgpack.encode(state), STATE_KEY, partition)]
+        self._outbox.commit(output, memory, {self._tp: CommittedOffset(offset, self.shared.url)}, consumer)
+        self._committed, self._committed_at = offset, time.monotonic()
         for event in alerts:
             self.metrics.events.labels(event.kind, event.event, event.severity).inc()
             log.info("%s %s: %s", event.event, event.id, printable(event.summary))

@@ -61,7 +61,8 @@ class StatusStage(Stage):
             (name, each) for name in sorted(described.keys() & topics) for each in range(described[name].partitions)
         ]
         samples = [(self.names.samples, each) for each in range(self.partitions)]
-        commits, scorers = map(cluster.committed_offsets, (self.config.kafka.group, self.names.scorers))
+        readers = self.config.kafka.group, self.names.scorers, self.names.fleet
+        commits, scorers, fleet = map(cluster.committed_offsets, readers)
         ends = cluster.ends(inputs + samples)
         progress = {tp: Progress.of(commits.get(tp)) for tp in inputs}
         notes = [ScorerNote.of(scorers.get(tp)) for tp in samples]
@@ -80,6 +81,7 @@ class StatusStage(Stage):
         input_ends = {tp: ends[tp] for tp in inputs}
         self.shared.group_status = GroupStatus(now, input_ends, progress, described, patience, self._stalls.scoring_at)
         self.shared.cache.workers = [note.worker or None for note in notes]
+        self.shared.cache.fleet_worker = next((each.note for each in fleet.values()), None) or None
         self._refresh_at = time.monotonic() + REFRESH_EVERY
 
         lags = {}

@@ -97,7 +97,7 @@ class IncidentMachine:
             event for _, edges in groupby(findings, lambda each: (each.host, each.time)) for event in self._take(edges)
         ]
 
-    def extremes(self, host: str, incident: str) -> list[Extremes]:
+    def extremes(self, host: str | None, incident: str) -> list[Extremes]:
         """How far out the findings of an ended incident went, if it is still remembered."""
         return [extremes for name, extremes in self._ended.get(host, ()) if name == incident]
 
@@ -176,6 +176,7 @@ class IncidentMachine:
             summary="",
             metrics=[],
             labels=finding.labels,
+            group=finding.group,
         )
 
     def _end(self, incident: Incident, finding: Finding) -> Event | None:
@@ -188,7 +189,7 @@ class IncidentMachine:
         # It has recovered only if every finding has.
         cause = next((each for each in (finding, *endings) if _belies(each, latest)), finding)
         if cause.reason == "new_normal" and cause.metrics:  # what stayed may not be what began it
-            latest = replace(latest, metrics=_blamed([cause]))
+            latest = replace(latest, metrics=blamed([cause]))
         ending = replace(
             latest,
             reason=cause.reason,
@@ -222,15 +223,17 @@ def _advance(incident: Incident, state: State, news: list[Finding]) -> Event | N
     """The worst finding speaks for the incident, and the newest are named next."""
     newest = sorted(incident.active, key=lambda each: (each.severity != "info", each.time, _share(each)), reverse=True)
     worst = max(newest, key=lambda each: rank(each.severity))
-    metrics = _blamed([worst, *newest])
+    metrics = blamed([worst, *newest])
     draft = replace(
         incident.latest,
         check=worst.check,
         score=_score(news[0], incident.latest),
-        summary=summaries.with_others(worst.summary, metrics),
+        summary=summaries.with_others(worst.summary, metrics) if worst.host else worst.summary,
         metrics=metrics,
         seconds_left=worst.seconds_left,
         fault=worst.fault,
+        hosts=worst.hosts,
+        size=worst.size,
     )
     severity = max((each.severity for each in news), key=rank)
     risen = state == "inactive" or rank(severity) > rank(state)
@@ -252,7 +255,7 @@ def _score(finding: Finding, latest: Event) -> float:
     return round(finding.score, 3) if math.isfinite(finding.score) else latest.score
 
 
-def _blamed(findings: list[Finding]) -> list[Blame]:
+def blamed(findings: list[Finding]) -> list[Blame]:
     blames: dict[str, Blame] = {}
     for blame in (blame for finding in findings for blame in finding.metrics):
         blames.setdefault(blame.name, blame)

@@ -11,6 +11,7 @@ _DIGITS = "0123456789.e+-"
 _RECOVERIES = {
     "silence": "is reporting again",
     "trend": "has stopped climbing",
+    "peers": "is back among its peers",
     "stuck": "is moving again",
     "missing": "is being sent again",
 }
@@ -57,17 +58,49 @@ def anomaly(host: str, blame: Blame, below: float, above: float) -> str:
     if not below <= now <= above:
         side, limit = ("above", above) if now > above else ("below", below)
         return f"{blame.title} is {quantity(now, unit, 4)} on {host}, {side} its limit of {quantity(limit, unit, 4)}"
-    # As few digits as tell the value from the range.
-    numbers = (now, blame.low, blame.high)
-    digits = next((n for n in range(2, 9) if len({amount(x, n) for x in numbers}) == len(set(numbers))), 9)
-    value, low, high = (quantity(x, unit, digits) for x in numbers)
+    value, usual = _beside(blame)
     if blame.low <= now <= blame.high:
         usual = f"{blame.title} is {value} on {host}, which is usual"
         return f"{usual}, but its rhythm or its relation to the others is not"
+    return f"{blame.title} is {value} on {host}; {usual} is usual at this hour"
+
+
+def _beside(blame: Blame) -> tuple[str, str]:
+    """The value and the range, in as few digits as tell them apart."""
+    numbers = (blame.value or 0.0, blame.low, blame.high)
+    digits = next((n for n in range(2, 9) if len({amount(x, n) for x in numbers}) == len(set(numbers))), 9)
+    value, low, high = (quantity(x, blame.unit, digits) for x in numbers)
     number = amount(blame.low, digits).rstrip("kMGT")
     alike = blame.low >= 0 and (not blame.low or low.lstrip(_DIGITS) == high.lstrip(_DIGITS))
-    usual = high if low == high else f"{number}-{high}" if alike else f"{low} to {high}"
-    return f"{blame.title} is {value} on {host}; {usual} is usual at this hour"
+    return value, high if low == high else f"{number}-{high}" if alike else f"{low} to {high}"
+
+
+def odd_one_out(host: str, blame: Blame, peers: int) -> str:
+    value, usual = _beside(blame)
+    return f"{blame.title} is {value} on {host}; its {peers} peers are at {usual}"
+
+
+def typical(summary: str, size: int, hosts: Sequence[str]) -> str:
+    """Of a group's own check. `hosts` are those that have incidents of their own."""
+    return f"{summary} (the median of {size} hosts" + (f"; {len(hosts)} in trouble: {_some(hosts)})" if hosts else ")")
+
+
+def members(group: str, hosts: Sequence[str], size: int, example: str) -> str:
+    return f"{len(hosts)} of {max(size, len(hosts))} {group} hosts are in trouble ({_some(hosts)}): {example}"
+
+
+def capacity(group: str, size: Blame, hosts: Sequence[str]) -> str:
+    usual = f", and {size.expected:.0f} is usual" * (size.expected > (size.value or 0))
+    return f"{len(hosts)} {group} hosts have stopped reporting ({_some(hosts)}); that leaves {size.value:.0f}{usual}"
+
+
+def group_ending(group: str, reason: Reason, hosts: int, still_open: int) -> str:
+    ending = "{what} no longer has the hosts that were in trouble" if reason == "retired" else _ENDINGS[reason]
+    return ending.format(what=group) + f" ({hosts - still_open} of {hosts} hosts' incidents have ended)" * bool(hosts)
+
+
+def _some(hosts: Sequence[str]) -> str:
+    return ", ".join(hosts[:3]) + f" and {len(hosts) - 3} more" * (len(hosts) > 3)
 
 
 def with_others(summary: str, metrics: Sequence[Blame]) -> str:
@@ -99,9 +132,10 @@ def ending(latest: Event, reason: Reason) -> str:
     return _ENDINGS[reason].format(what=_what(latest))
 
 
-def abandoned(finding: Finding) -> str:
-    return f"{_what(finding)} may not have recovered, but is now judged by other settings or models"
+def abandoned(trouble: Event | Finding) -> str:
+    return f"{_what(trouble)} may not have recovered, but is now judged by other settings or models"
 
 
 def _what(trouble: Event | Finding) -> str | None:
-    return f"{trouble.metrics[0].title} on {trouble.host}" if trouble.metrics else trouble.host
+    where = trouble.host or trouble.group
+    return f"{trouble.metrics[0].title} on {where}" if trouble.metrics else where

@@ -18,7 +18,7 @@ from monitor.samples import Layout, Rows
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 JOIN_SAMPLES = 12  # or an hour if that is longer: a metric that strays so soon after an incident's news belongs to it
 
-_REASONS: dict[int, Reason] = {
+REASONS: dict[int, Reason] = {
     episodes.RECOVERED: "recovered",
     episodes.NEW_NORMAL: "new_normal",
     episodes.MUTED: "maintenance",
@@ -65,8 +65,8 @@ class Reporter:
                 labels=layout.tags,
                 joins_since=float(strayed - margin),
             )
-            if notice in _REASONS:
-                finding = replace(finding, edge=Edge.ENDS, reason=_REASONS[notice], extremes=self.forget(slot, finding))
+            if notice in REASONS:
+                finding = replace(finding, edge=Edge.ENDS, reason=REASONS[notice], extremes=self.forget(slot, finding))
             elif kind == TREND:
                 finding = self._as_trend(host, finding, float(episode["origin"]), float(metric["trend"]["rate"]))
             elif kind == DATA:

@@ -1,0 +1,1 @@
+"""Hosts that do the same job, judged together and against each other."""
