@@ -80,6 +80,8 @@ input:
   format: auto
   # The hosts' tags to carry into events, such as team or environment.
   labels: []
+  # The tags that can name a host's group. The first that it has counts.
+  group_by: [role, k8s.deployment.name, k8s.statefulset.name, k8s.daemonset.name, kubernetes.deployment.name, deployment, app, service]
   # How long to wait for the rest of an agent's tick.
   lateness: 15s
   # Additions to an agent's mapping, under its name, or your own JSON layout under a new name.
@@ -102,6 +104,12 @@ detection:
   warm_up: 150
   # How long a change lasts before it is the new normal.
   accept_after: 6h
+  # A host is silent after this long, or five intervals if longer.
+  silent_after: 3m
+  # How long a silence lasts before it ends as `retired`.
+  retire_after: 1d
+  # How long a retired host's models are kept.
+  forget_after: 7d
   # Rules by metric name or pattern. Later matches win.
   metrics: {}
   # More metrics, each a formula over the others, such as `cpu / traffic`.
@@ -130,13 +138,7 @@ detection:
     lof: 0.67
     # The reconstruction error. With 0, a broken relation goes unseen.
     autoencoder: 0.68
-  # A host is silent after this long, or five intervals if longer.
-  silent_after: 3m
-  # How long a silence lasts before it ends as `retired`.
-  retire_after: 1d
-  # How long a retired host's models are kept.
-  forget_after: 7d
-  # By host pattern: threshold, warm_up, accept_after, metrics and derived. Later matches win.
+  # Any of the settings above `preset`, by host pattern or `group=PATTERN`. Later matches win.
   hosts: {}
 
 detectors:

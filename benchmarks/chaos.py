@@ -16,6 +16,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
@@ -24,12 +25,13 @@ from typing import NamedTuple
 from benchmarks.measure import table
 from monitor import cli, events
 from monitor.demo import Fault, Simulation
+from monitor.demo.services import Service
 from monitor.engine.pipeline import Engine
 from monitor.kafka import KafkaError
-from tests.daemon.rig import Rig, by_host, lines
+from tests.daemon.rig import Rig, by_host, lines, of_groups
 from tests.support import Broker, unique, wait_for
 
-HOSTS, HISTORY, TICKS_A_SECOND = 60, 300, 3
+HOSTS, HISTORY, TICKS_A_SECOND = 48, 900, 3
 WORKERS = 3
 
 
@@ -44,7 +46,8 @@ class Plan(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    events: int  # hosts' opened and resolved events in the replay
+    events: int  # hosts' opened and resolved events in the replay, and groups'
+    of_groups: int  # those of them that are about a group, or a host among its peers
     lost: int
     doubled: int  # and any others that the replay does not have
     disordered: int  # incidents, the fleet's too, that do not open first, open once, and resolve at most once
@@ -53,7 +56,7 @@ class Outcome(NamedTuple):
 
     @property
     def sound(self) -> bool:
-        return bool(self.events) and not (self.lost or self.doubled or self.disordered or self.wrong_scores)
+        return bool(self.of_groups) and not (self.lost or self.doubled or self.disordered or self.wrong_scores)
 
 
 def _work(config: Path, log: Path) -> None:
@@ -150,10 +153,19 @@ class Havoc:
 
 
 def simulation(seed: int) -> Simulation:
-    """An incident begins every few ticks, and now and then a third of the fleet fails together."""
-    fleet = Simulation(HOSTS, seed=seed)
+    """An incident begins every few ticks, and now and then a third of the fleet fails together.
+
+    One service has a deploy every 90 ticks, every other one bad. Another gains an odd pod as often.
+    """
+    deployed, joined = Service("checkout", 6, seed=seed), Service("search", 6, seed=seed)
+    for turn, at in enumerate(range(HISTORY - 90, 40_000, 90)):
+        deployed.deploy(at + 60, cpu=1 + 2 * (turn % 2 == 0))
+        joined.add(at + 40, at + 120, cpu=3)
+    fleet = Simulation(HOSTS, seed=seed, services=[deployed, joined])
     fleet.scatter(HISTORY - 20, 40_000, 4, ("runaway", "silence", "drop", "surge"))
-    fleet.faults += [Fault("runaway", host, at, 15) for at in range(350, 40_000, 300) for host in range(0, HOSTS, 3)]
+    fleet.faults += [
+        Fault("runaway", host, at, 15) for at in range(HISTORY + 50, 40_000, 300) for host in range(0, HOSTS, 3)
+    ]
     return fleet
 
 
@@ -196,7 +208,8 @@ def _judge(rig: Rig, fleet: Simulation, ticks: int, alerts: list[events.Event]) 
     published = Counter((row["host"], row["timestamp"], row["score"]) for row in rows)
 
     expected, got = (
-        Counter(events.encode(event) for own in by_host(each).values() for event in own) for each in (replayed, alerts)
+        Counter(map(events.encode, chain(*by_host(each).values()))) | Counter(map(events.encode, of_groups(each)))
+        for each in (replayed, alerts)
     )
     for sign, wrong in (("lost", expected - got), ("doubled", got - expected)):
         for event in list(wrong)[:10]:
@@ -206,6 +219,7 @@ def _judge(rig: Rig, fleet: Simulation, ticks: int, alerts: list[events.Event]) 
         lives.setdefault(event.id, []).append(event.event)
     return Outcome(
         expected.total(),
+        len(of_groups(replayed)),
         (expected - got).total(),
         (got - expected).total(),
         sum(life[0] != "opened" or "opened" in life[1:] or "resolved" in life[:-1] for life in lives.values()),
@@ -238,7 +252,7 @@ def main() -> None:
     ):
         kafka = {"keyed": options.keyed, "session_timeout": options.session_timeout}
         print(", ".join(f"{count} {name}" for name, count in plan._asdict().items()), end="\n\n")
-        header = ["Client", "Events", "Lost", "Doubled", "Out of order", "Scores", "Wrong scores", "Met"]
+        header = ["Client", "Events", "Of groups", "Lost", "Doubled", "Out of order", "Scores", "Wrong scores", "Met"]
         table(header, rows(lambda name: trial(broker, folder / name, plan, options.seed, client=name, **kafka)))
     sys.exit(not all(each.sound for each in outcomes))
 

@@ -1,6 +1,7 @@
 """The lines that `outlierd check` prints."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
@@ -8,11 +9,12 @@ import numpy as np
 
 from monitor.check.survey import Survey
 from monitor.config import Config
+from monitor.engine.groups.naming import NAME, Membership, group_of, is_generated
 from monitor.events import moment
 from monitor.kafka.topics import KafkaNames
 
 CLOCK_SLACK = 600.0  # seconds that a sample may be ahead of this machine before it is worth a word
-MOST_METRICS = 40
+MOST_METRICS = MOST_GROUPS = 40
 MEMORY_TOTALS = {
     *(f"system.memory.{name}" for name in ("utilization", "limit", "linux.available", "linux.shared")),
     "system.linux.memory.available",
@@ -44,6 +46,7 @@ def data(survey: Survey, config: Config, now: float) -> Iterator[Line]:
         yield Line("ok" if survey.values else "", f"format: {', '.join(formats)}")
     if survey.values:
         yield from _samples(survey, now)
+        yield from _groups(survey, config)
         yield from _settings(survey, config)
     else:
         advice = "input.mappings can add the series that they hold" if survey.ignored else "see why below"
@@ -76,6 +79,19 @@ def _samples(survey: Survey, now: float) -> Iterator[Line]:
     if past := [times[-1] for times in survey.times.values() if times[-1] <= now + CLOCK_SLACK]:
         age = duration(max(now - max(past), 0) // 1)
         yield Line("", f"newest sample: {moment(max(past)):%Y-%m-%d %H:%M:%S} UTC, {age} ago")
+
+
+def _groups(survey: Survey, config: Config) -> Iterator[Line]:
+    members = defaultdict[Membership, set[str]](set)
+    for layout in survey.samples.layouts:
+        if found := group_of(layout.host, layout.tags, config.input.group_by):
+            members[found].add(layout.host)
+    alone = len(survey.times.keys() - set().union(*members.values()))
+    yield Line("ok", f"groups: {len(members):,}" + f", and {alone:,} of the hosts are in none" * bool(alone))
+    for found, hosts in sorted(members.items(), key=lambda pair: (-len(pair[1]), pair[0]))[:MOST_GROUPS]:
+        trial = found.source == NAME and not any(map(is_generated, hosts))
+        why = found.why + ". It counts once they are seen to move together" * trial
+        yield Line("", f"  {found.group}: {len(hosts):,} ({some(hosts, 3)}), since {why}")
 
 
 def _settings(survey: Survey, config: Config) -> Iterator[Line]:

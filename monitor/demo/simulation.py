@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from monitor.demo.services import Service
 from monitor.samples import Floats, Layout, Samples
 
 FaultKind = Literal["runaway", "drop", "surge", "leak", "silence"]
@@ -40,7 +41,9 @@ class Simulation:
         start: float = MONDAY,
         seed: int = 0,
         faults: Iterable[Fault] = (),
+        services: Iterable[Service] = (),
     ) -> None:
+        self.services = list(services)
         self.interval, self.start, self.seed, self.faults = interval, start, seed, list(faults)
         self.metrics = ("cpu", "memory", "traffic", *(f"metric_{n}" for n in range(4, metrics + 1)))[:metrics]
         self.hosts = [f"{ROLES[n % len(ROLES)]}-{n // len(ROLES) + 1:02}" for n in range(hosts)]
@@ -71,11 +74,15 @@ class Simulation:
         values[..., :TRAFFIC] = values[..., :TRAFFIC].clip(0, 100)
         tick, host = np.nonzero(~np.isnan(values[..., CPU]))
         sent = values[tick, host, : len(self.metrics)].round(2)
-        return Samples(self._layouts, np.ascontiguousarray(host), time[tick], sent, truth[tick, host])
+        own = Samples(self._layouts, np.ascontiguousarray(host), time[tick], sent, truth[tick, host])
+        if not self.services:
+            return own
+        joined = Samples.join([own, *(each.samples(first, last, self.start, self.interval) for each in self.services)])
+        return joined.take(np.argsort(joined.time, kind="stable"))
 
     def batches(self, ticks: int, rows: int = 50_000) -> Iterator[Samples]:
         """The first `ticks` ticks, about `rows` samples at a time."""
-        step = max(rows // len(self.hosts), 1)
+        step = max(rows // max(len(self.hosts), 1), 1)
         for first in range(0, ticks, step):
             yield self.samples(first, min(first + step, ticks))
 

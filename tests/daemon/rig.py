@@ -18,6 +18,7 @@ from monitor.config import load
 from monitor.config.kafka import Kafka
 from monitor.daemon.wire import COMMAND
 from monitor.daemon.worker import Worker
+from monitor.engine.groups.stage import is_own
 from monitor.engine.pipeline import Engine
 from monitor.kafka import Cluster, CommittedOffset, KafkaError
 from monitor.kafka.topics import KafkaNames
@@ -35,8 +36,17 @@ def by_host(stream):
     hosts = defaultdict(list)
     for event in stream:
         if event.host is not None and event.event != "updated":
-            hosts[event.host].append(msgspec.structs.replace(event, parent=None, emitted_at=None, url=None))
+            hosts[event.host].append(_bare(event))
     return dict(hosts)
+
+
+def of_groups(stream):
+    """The same for groups and odd ones out, in one list."""
+    return [_bare(event) for event in stream if is_own(event) and event.event != "updated"]
+
+
+def _bare(event):
+    return msgspec.structs.replace(event, parent=None, emitted_at=None, url=None)
 
 
 class Rig(contextlib.ExitStack):

@@ -27,7 +27,7 @@ def members(events, parent):
 def test_many_hosts_at_once_are_one_incident():
     events = Fleet().group(in_time_order(*(incident(f"web-{i}", i, 600 + i) for i in range(20))), 20)
     opened, resolved = fleet_events(events, "opened", "resolved")
-    assert (opened.host, opened.summary) == (None, "5 hosts are in trouble at once: cpu on 5")
+    assert (opened.host, opened.summary) == (None, "5 hosts are in trouble at once: cpu up")
     assert len(members(events, opened)) == 20
     assert [e.host for e in events if e.event == "updated" and e.host] == [f"web-{i}" for i in range(4)]
     assert [e.host for e in events if e.event == "opened" and e.parent] == [f"web-{i}" for i in range(4, 20)]
@@ -35,11 +35,26 @@ def test_many_hosts_at_once_are_one_incident():
     assert (resolved.reason, resolved.summary) == ("recovered", "16 of 20 hosts' incidents have ended")
 
 
-def test_mass_silence_is_a_warning_until_a_critical_host_joins():
+def test_it_speaks_only_for_the_same_trouble():
     silent = [incident(f"db-{i}", 0, kind="silence", severity="warning", labels={"team": "db"}) for i in range(5)]
-    opened, updated = fleet_events(Fleet().group(in_time_order(*silent, incident("web", 9)), 9), "opened", "updated")
-    assert (opened.severity, opened.labels, updated.severity) == ("warning", {"team": "db"}, "critical")
-    assert opened.summary.endswith("silence on 5")
+    events = Fleet().group(in_time_order(*silent, incident("web", 9)), 9)
+    [opened] = fleet_events(events, "opened", "updated")
+    assert (opened.severity, opened.labels, opened.size) == ("warning", {"team": "db"}, 5)
+    assert (events[-1].host, events[-1].parent) == ("web", None)
+
+
+def test_a_worse_host_speaks_for_itself_until_most_are_as_bad():
+    mild = [incident(f"web-{i}", 0, severity="warning") for i in range(5)]
+    fleet, worse = Fleet(), [incident(f"db-{i}", 10 + i)[0] for i in range(5)]
+    [opened] = fleet_events(fleet.group(in_time_order(*mild), 20), "opened")
+    assert fleet.group(worse[:4], 20) == worse[:4]
+    events = fleet.group(worse[4:], 20)
+    assert (len(members(events, opened)), events[-1].id, events[-1].severity) == (5, opened.id, "critical")
+
+
+def test_no_wave_renews_it_for_ever():
+    events = Fleet().group(in_time_order(*(incident(f"web-{i}", i * 30) for i in range(1500))), 100)
+    assert len(fleet_events(events, "opened")) == 1 + 1500 * 30 // limits.LONGEST
 
 
 def test_what_is_not_a_crowd_passes_unchanged():

@@ -10,7 +10,7 @@ from monitor.config import Config
 from monitor.engine.features import rule_of
 from monitor.engine.groups import arrays
 from monitor.engine.groups.arrays import GroupState
-from monitor.engine.groups.naming import group_of, is_generated
+from monitor.engine.groups.naming import NAME, group_of, is_generated
 from monitor.engine.model.arrays import DAY, HOUR, Records
 from monitor.engine.results import assign
 from monitor.samples import MAX_METRICS, Layout, Rows, Samples
@@ -142,7 +142,7 @@ class Members:
             return []
         if not (group := self.groups.get(found.group)):
             group = self.groups[found.group] = Group(found.group, self._add("groups"), found.source, host)
-            self.state.groups["declared"][group.number] = found.source != "name" or is_generated(host)
+            self.state.groups["declared"][group.number] = found.source != NAME or is_generated(host)
         if not (member := group.members.get(host)):
             rules = self._config.detection.under(self._config.detection.patterns_of(host, group.name))
             kept = rules.silent_after + (KEEP_GENERATED if is_generated(host) else rules.forget_after)

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+NAME = ""  # in place of a label, for a group that is taken from its hosts' names
+
 # Kubernetes makes its suffixes without vowels and look-alikes, so they are seldom words.
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
 _GENERATED = re.compile(
@@ -23,7 +25,15 @@ _NUMBERED = re.compile(r"(?P<stem>[^.:]*[^\W\d_])[-_]?\d+(?P<domain>\.[^:]*)?(?:
 
 class Membership(NamedTuple):
     group: str
-    source: str  # the label that names the group, or else "name"
+    source: str  # the label that names the group, or else NAME
+
+    @property
+    def why(self) -> str:
+        return (
+            f"their names have the stem {self.group}"
+            if self.source == NAME
+            else f"they have {self.source}={self.group}"
+        )
 
 
 def is_generated(host: str) -> bool:
@@ -36,7 +46,7 @@ def group_of(host: str, labels: Mapping[str, str], by: Sequence[str]) -> Members
     for label in by:
         if labels.get(label) and (label == "role" or not _AGENT.search(labels[label])):
             return Membership(labels[label], label)
-    return Membership(stem, "name") if (stem := _stem(host)[0]) else None
+    return Membership(stem, NAME) if (stem := _stem(host)[0]) else None
 
 
 @lru_cache(1 << 16)

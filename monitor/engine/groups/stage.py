@@ -84,9 +84,8 @@ class Groups:
         if not isinstance(command, Accept | Reset | Retire):
             return events
         reason: Reason = {Accept: "accepted", Reset: "reset", Retire: "retired"}[type(command)]  # type: ignore[assignment]
-        named = (
-            {command.incident, *(each.incident for each in command.stretches)} - {""} if reason == "accepted" else ()
-        )
+        named = {command.incident, *(e.incident for e in command.stretches)} if isinstance(command, Accept) else set()
+        named.discard("")
         for incident in list(self._outliers):
             host = str(incident.latest.host)
             if (group := self._members.home(host)) and (
@@ -173,7 +172,7 @@ class Groups:
         readings, events = self.buffer.take_readings(limit), list[Event]()
         while True:
             state, findings, stop = self._members.state, list[Finding](), limit
-            if (state.clock["due"][0] or readings["time"].min(initial=math.inf) // PERIOD * PERIOD + PERIOD) <= limit:
+            if (state.clock["due"][0] or (readings["time"].min(initial=limit) // PERIOD + 1) * PERIOD) <= limit:
                 work, _, count = self._run(GroupState(*(table.copy() for table in state)), readings, limit)
                 findings, stop = self._typical.score(work.times[:count], work.medians[:count]), work.times[count - 1]
                 stop = float(stop if count else limit)

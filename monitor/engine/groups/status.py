@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.engine.groups.members import Group, Members
+from monitor.engine.groups.naming import Membership
 from monitor.engine.groups.view import GroupView
 from monitor.samples import Floats
 
@@ -32,25 +33,12 @@ def status_of(members: Members, group: Group) -> GroupStatus:
     median, limit = columns["median"], np.where(columns["limit"] > 0, columns["limit"], np.nan)
     with np.errstate(over="ignore"):
         low, high = (np.where(columns["rule"]["percent"], median + by, median * np.exp(by)) for by in (-limit, limit))
-    why = reason(group.source, group.name, view.counts, together)
-    return GroupStatus(
-        group.name,
-        why,
-        view.counts,
-        together,
-        view.labels(present),
-        present,
-        [*group.columns],
-        values,
-        median,
-        low,
-        high,
-    )
+    about = _why(group, view.counts, together), view.counts, together, view.labels(present)
+    return GroupStatus(group.name, *about, present, [*group.columns], values, median, low, high)
 
 
-def reason(source: str, name: str, counts: bool, together: bool) -> str:
-    """`source` is the label that names the group, or else "name"."""
-    shared = f"their names have the stem {name}" if source == "name" else f"they have {source}={name}"
+def _why(group: Group, counts: bool, together: bool) -> str:
+    why = Membership(group.name, group.source).why
     if together:
-        return f"{shared}, and they move together"
-    return f"{shared}, but they have not been seen to move together" + (", so each is judged alone" * (not counts))
+        return f"{why}, and they move together"
+    return f"{why}, but they have not been seen to move together" + ", so each is judged alone" * (not counts)

@@ -92,7 +92,7 @@ class GroupIncidents:
         return incident in self._state.lone or incident in self._state.parents
 
     def explains(self, odd: Finding) -> bool:
-        """Whether a member stands out only through trouble that has paged: its own, or that of those it differs from."""
+        """Whether a member stands out only through trouble that has paged: its own, or its peers'."""
         lone = (each.latest for each in self._state.lone.values() if each.latest.host == odd.host)
         if is_about(odd.subject, (symptom for each in lone for symptom in symptoms(each))):
             return True
@@ -254,14 +254,15 @@ class GroupIncidents:
         findings = sorted(shared.findings.values(), key=lambda each: -rank(each.severity))
         if not (speaker := findings[0] if findings else shared.example):
             return []
+        check = speaker.check
         if SILENCE in shared.symptoms:
             metrics, check = [group.blame_size(shared.opened, time)], "capacity"
             summary = summaries.capacity(group.name, metrics[0], hosts)
         elif findings:
-            metrics, check = machine.blamed(findings), speaker.check
+            metrics = machine.blamed(findings)
             summary = summaries.typical(summaries.with_others(speaker.summary, metrics), group.size, list(shared.hosts))
         else:
-            metrics, check = speaker.metrics, speaker.check
+            metrics = speaker.metrics
             summary = summaries.members(group.name, hosts, group.size, speaker.summary)
         edge = Edge.WORSENS if shared.announced[1] else Edge.BEGINS
         shared.announced = len(shared.hosts), shared.severity
