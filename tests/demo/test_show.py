@@ -1,5 +1,3 @@
-import math
-
 import pytest
 
 from monitor.config import Config
@@ -24,5 +22,10 @@ def test_the_demo_shows_its_faults_a_bad_deploy_and_an_odd_host_and_pages_for_no
             page.group if tick > show.HISTORY else page.check if page.host == fleet.services[1].pods[-1].name else None
         )
 
-    assert {cause(page) for page in pages(events, -math.inf)} == {*KINDS, "checkout", "peers"}
-    assert {cause(e) for e in pages(events, -math.inf) if e.id not in ended} == {"leak", "runaway", "checkout", "peers"}
+    assert {cause(page) for page in pages(events, -fleet.start, 2 * fleet.start)} == {*KINDS, "checkout", "peers"}
+    assert {cause(e) for e in pages(events, -fleet.start, 2 * fleet.start) if e.id not in ended} == {
+        "leak",
+        "runaway",
+        "checkout",
+        "peers",
+    }

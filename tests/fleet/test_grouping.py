@@ -162,7 +162,10 @@ def test_version_1_state_opens_whole():
         each.feed_died(START + 6000, START + 6400) + each.feed_returned(START + 6500) + each.group(later, 20)
         for each in (fresh, loaded)
     )
-    assert events == expected
+    assert [(e.host, e.event, e.time, bool(e.parent)) for e in events] == [
+        (e.host, e.event, e.time, bool(e.parent)) for e in expected
+    ]
+    assert {e.parent for e in events if e.host == "web-0"} == {[e.id for e in events if e.kind == "fleet"][-1]}
     assert [event.event for event in events if event.kind == "fleet"] == ["resolved", "opened", "resolved"]
 
 

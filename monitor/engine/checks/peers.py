@@ -10,7 +10,7 @@ import numpy as np
 from detectors.jit import kernel
 from monitor.engine.groups.rollup import PERIOD
 from monitor.engine.model.arrays import DAY, HOUR, MINUTE
-from monitor.engine.model.baseline import counts
+from monitor.engine.model.baseline import clamp, counts
 from monitor.engine.model.episodes import MUTED, NEW_NORMAL, RECOVERED, REPORTED, RETIRED
 
 CHECK = "peers"
@@ -52,7 +52,7 @@ def check(series: Any, member: Any, column: Any, group: Any, time: float) -> Non
     beyond = distance - max(min(accepted, 0.0), min(distance, max(accepted, 0.0)))
     matters = counts(column.rule, series.value - column.median) and not (column.rule.percent and distance < 0)
     odd = matters and group.together and abs(beyond) > column.limit / (2 if series.odd_since else 1)
-    series.apart += PERIOD / DAY * (odd - series.apart)
+    series.apart += PERIOD / clamp(time - member.born, PERIOD, DAY) * (odd - series.apart)
     series.odd_since, series.last_odd = (series.odd_since or time, time) if odd else (0.0, series.last_odd)
     if distance * accepted > accepted**2 / 4:
         series.last_away = time
@@ -60,9 +60,8 @@ def check(series: Any, member: Any, column: Any, group: Any, time: float) -> Non
         series.accepted = 0.0
 
     if not series.reported:
-        # A member with habits of its own has jobs of its own, and its own checks see a sudden change.
-        lasting = time - series.odd_since >= PARAMETERS.wait and (time - member.born < DAY or series.apart > 0.5)
-        if odd and lasting:
+        # A member may have jobs of its own, and its own checks see a sudden change.
+        if odd and time - series.odd_since >= PARAMETERS.wait and series.apart > 0.5:
             series.reported, series.notice = time, REPORTED
     elif time - series.last_odd >= PARAMETERS.wait:
         series.notice = RECOVERED if abs(distance) < column.limit else NEW_NORMAL

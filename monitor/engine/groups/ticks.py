@@ -90,6 +90,7 @@ def _count(group: Any, time: float) -> None:
     for skipped in range(max(group.counted + 1, quarter - COUNTED), quarter + 1):
         group.sizes[skipped % COUNTED] = 0
     group.sizes[quarter % COUNTED] = min(group.sizes[quarter % COUNTED] or size, size)
+    group.born = group.born or time
     group.counted, group.last = quarter, time if group.size else group.last
 
 

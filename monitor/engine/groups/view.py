@@ -9,10 +9,10 @@ from monitor.engine.groups.capacity import capacity
 from monitor.engine.groups.members import Group, Members
 from monitor.engine.groups.rollup import PERIOD
 from monitor.engine.model.arrays import DAY, HOUR
-from monitor.engine.model.seasonality import SETTLED
 from monitor.events import Blame, Event
 
 REPLACED_WITHIN = HOUR  # before a host's last sample, its replacement may have come
+WEEKLY = 15 * DAY  # the age at which a host has weekly habits
 LASTING = 2 * DAY
 MARGIN = 0.1  # of its value, by which a member may lie beyond the usual range of the median
 
@@ -41,21 +41,23 @@ class GroupView:
         return self.counts and self._column(metric)["count"] >= ticks.LEAST_MEMBERS
 
     def shares(self, event: Event) -> bool:
-        """Whether the median has made at least half of the member's move."""
+        """Whether the median has left its usual range, by at least half of the member's move."""
         if not event.metrics or event.metrics[0].name not in self._group.columns or event.kind == "data":
             return False
         blame, column = event.metrics[0], self._column(event.metrics[0].name)
         own, typical = (blame.value or 0.0) - blame.expected, column["median"] - column["expected"]
         if not column["rule"]["percent"] and column["expected"] > 0:
             typical *= blame.expected / column["expected"]
-        return bool(self.is_judged(blame.name) and own * typical > own**2 / 2)
+        unusual = self.is_judged(blame.name) and not column["low"] <= column["median"] <= column["high"]
+        return bool(unusual and own * typical > own**2 / 2)
 
     def excuses(self, event: Event, time: float) -> bool:
-        """Whether a member that is too young for habits only does what its group usually does at this hour."""
+        """Whether a member that knows less of the week than its group only does what that usually does now."""
         if event.kind not in ("anomaly", "trend") or event.check in ("limit", "peers") or event.severity == "critical":
             return False
-        young = event.host in self._group.members and time - self._member(event.host)["born"] < SETTLED * DAY
-        return young and self._own["counted"] > 0 and all(map(self._is_usual, event.metrics))
+        born = self._member(event.host)["born"] if event.host in self._group.members else 0.0
+        young = time - born < min(WEEKLY, time - self._own["born"] - DAY)
+        return bool(young) and all(map(self._is_usual, event.metrics))
 
     def leave(self, host: str | None) -> None:
         """It has fallen silent, though the last tick may have counted it."""

@@ -137,7 +137,9 @@ class GroupIncidents:
                 shared.reason, shared.extremes = finding.reason, widest(shared.extremes, finding.extremes)
             elif finding.edge != Edge.ENDS and finding.severity != "info":
                 [symptom] = symptoms(finding)
-                shared = shared or self._cause_of(symptom, time) or self._found(symptom, finding.started, group, time)
+                shared = (
+                    shared or self._cause_of(symptom, finding) or self._found(symptom, finding.started, group, time)
+                )
                 shared.findings[finding.key], shared.last_news = finding, time
                 shared.severity = max(shared.severity, finding.severity, key=rank)
                 shared.symptoms[symptom] = shared.symptoms.get(symptom, 0) + shared.quorum
@@ -206,10 +208,10 @@ class GroupIncidents:
         recent = (each.latest for each in self._state.lone.values() if each.since >= since)
         return [each for each in recent if symptom in symptoms(each) and rank(each.severity) >= rank(least)]
 
-    def _cause_of(self, symptom: str, time: float) -> _Shared | None:
+    def _cause_of(self, symptom: str, finding: Finding) -> _Shared | None:
         """Metrics that go wrong together have one cause."""
-        open_ = self._state.shared.values()
-        together = (each for each in open_ if time <= each.opened + LINGER and SILENCE not in each.symptoms)
+        open_, time = self._state.shared.values(), finding.time
+        together = (each for each in open_ if each.opened >= finding.joins_since and SILENCE not in each.symptoms)
         return next((each for each in open_ if each.speaks_for(symptom, time)), None) or next(together, None)
 
     def _found(self, symptom: str, started: float, group: GroupView, time: float) -> _Shared:
