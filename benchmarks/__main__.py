@@ -3,5 +3,5 @@
 import subprocess
 import sys
 
-for command in "replay", "lof", "formats", "interfaces", "page", "cluster", "daemon":
+for command in "replay", "groups", "lof", "formats", "interfaces", "page", "cluster", "daemon":
     subprocess.run([sys.executable, "-m", f"benchmarks.{command}"], check=True)

@@ -11,6 +11,7 @@ from tests.engine.stories import pages
 def test_the_demo_shows_its_faults_a_bad_deploy_and_an_odd_host_and_pages_for_nothing_else(hour):
     fleet = show.fleet(MONDAY + 3600 * hour)
     events = Engine(Config()).push(fleet.samples(0, show.HISTORY + 50)).events
+    paged = pages(events, -fleet.start, 2 * fleet.start)
     ended = {event.id for event in events if event.event == "resolved"}
 
     def cause(page):
@@ -22,8 +23,8 @@ def test_the_demo_shows_its_faults_a_bad_deploy_and_an_odd_host_and_pages_for_no
             page.group if tick > show.HISTORY else page.check if page.host == fleet.services[1].pods[-1].name else None
         )
 
-    assert {cause(page) for page in pages(events, -fleet.start, 2 * fleet.start)} == {*KINDS, "checkout", "peers"}
-    assert {cause(e) for e in pages(events, -fleet.start, 2 * fleet.start) if e.id not in ended} == {
+    assert {cause(page) for page in paged} == {*KINDS, "checkout", "peers"}
+    assert {cause(e) for e in paged if e.id not in ended} == {
         "leak",
         "runaway",
         "checkout",
