@@ -48,4 +48,4 @@ def test_an_event_is_not_held_for_ever_by_a_host_that_is_late(rig, monkeypatch):
     samples = samples.samples(0, 299)
     rig.publish(lines(samples.take(slice(-7))))  # the last tick has only the first host's sample
     with rig.running():
-        wait_for(lambda: [event.host for event in rig.drain() if event.severity == "critical"] == ["web-01"])
+        wait_for(lambda: [event.host for event in rig.drain()] == ["web-01"])

@@ -21,7 +21,7 @@ from monitor.terminal import printable
 log = logging.getLogger(__name__)
 
 STATE_KEY = b"fleet"
-COMMIT_EVERY = 5.0  # and at once when there is an alert
+COMMIT_EVERY = 1.0  # and at once when there is an alert
 BLIND = 30.0  # after so long without the group's status, the feed's silence is counted afresh
 
 
@@ -53,7 +53,8 @@ class FleetStage(Stage):
         return cluster.member(self.names.fleet, [self.names.events], self._begin)
 
     def step(self, consumer: Consumer) -> None:
-        batches = consumer.poll(IDLE_POLL)
+        pending = self._groups and self._groups.position != self._committed
+        batches = consumer.poll(COMMIT_EVERY / 4 if pending else IDLE_POLL)
         if self._tp not in consumer.positions or not (groups := self._groups):
             return
         alerts = []

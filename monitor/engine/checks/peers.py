@@ -22,7 +22,7 @@ GROWTH = 1.5  # times its accepted distance that a member may go, since the dist
 class Parameters(NamedTuple):
     points: float = 15.0
     ratio: float = 2.0
-    deviations: float = 7.0  # median distances of the members from their median
+    deviations: float = 4.0  # times the distance within which three quarters of the members are
     wait: float = 15 * MINUTE
 
 
@@ -41,7 +41,6 @@ def least_distance(column: Any) -> float:
 
 @kernel(inner=True, inline=True)
 def limit(column: Any, group: Any, spread: float) -> float:
-    """`spread` is the members' median distance."""
     return float(max(least_distance(column), PARAMETERS.deviations * spread) * max(group.threshold, 1.0))
 
 

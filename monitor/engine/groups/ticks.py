@@ -13,7 +13,7 @@ from monitor.engine.model.seasonality import QUARTER
 from monitor.samples import Floats, Rows
 
 LEAST_MEMBERS = 3  # for a median to mean more than any one of them
-RECENT = 2 * HOUR
+RECENT, LASTING = 2 * HOUR, 6 * HOUR
 EVIDENCE = 12  # ticks
 SHARED = 2.0  # times as much as the rest, the shared part of members' moves shows that they move together
 
@@ -57,7 +57,7 @@ def _take(state: GroupState, reading: Any) -> None:
     if reading.time - member.until > member.kept:
         member.born, member.replaces = reading.time, False
     if reading.time - series.until > member.kept:
-        series.known, series.accepted, series.apart = False, 0.0, 0.0
+        series.known, series.offset, series.accepted, series.apart = False, 0.0, 0.0, 0.0
     series.value, series.until, member.until = reading.value, reading.until, reading.until
     clock.due = clock.due or (max(reading.time, clock.closed) // PERIOD + 1) * PERIOD
 
@@ -76,7 +76,7 @@ def _tick(state: GroupState, work: Workspace, time: float, medians: Floats) -> b
         news |= _compare(state, work, index, time)
         group = state.groups[column.group]
         typical = column.count >= LEAST_MEMBERS and (group.together or group.declared)
-        medians[index] = column.median if typical else np.nan
+        medians[index] = column.typical if typical else np.nan
     for group in state.groups:
         group.together = False
     for column in state.columns:
@@ -105,6 +105,7 @@ def _compare(state: GroupState, work: Workspace, index: int, time: float) -> boo
             count += 1
     present, numbers = work.present[:count], work.numbers[:count]
     column.count, column.median = count, _median(numbers) if count else np.nan
+    column.typical = column.median
     comparable, column.limit = count >= LEAST_MEMBERS and (column.rule.percent or column.median > 0), 0.0
     if comparable:
         middle = peers.scaled(column, column.median)
@@ -112,7 +113,8 @@ def _compare(state: GroupState, work: Workspace, index: int, time: float) -> boo
             series = state.series[number]
             series.distance = peers.scaled(column, series.value) - middle
             numbers[place] = abs(series.distance)
-        column.limit = peers.limit(column, group, _median(numbers))
+        column.limit = peers.limit(column, group, _select(numbers, min(3 * count // 4, count - 2)))
+        column.typical = _typical(state, column, present, numbers)
         _follow(state, column, present, numbers, middle)
     news = False
     for number in own:
@@ -123,6 +125,17 @@ def _compare(state: GroupState, work: Workspace, index: int, time: float) -> boo
             peers.skip(series, state.members[series.member], group, time)
         news |= series.notice > 0
     return news
+
+
+@kernel(inner=True)
+def _typical(state: GroupState, column: Any, present: Rows, numbers: Floats) -> float:
+    """A newcomer's offset starts at 0, so that a bad release shows."""
+    for place, number in enumerate(present):
+        series = state.series[number]
+        numbers[place] = series.distance - series.offset
+        series.offset += PERIOD / LASTING * numbers[place]
+    shift = _median(numbers)
+    return float(max(column.median + shift, 0.0) if column.rule.percent else column.median * np.exp(shift))
 
 
 @kernel(inner=True)

@@ -45,10 +45,10 @@ class GroupView:
         if not event.metrics or event.metrics[0].name not in self._group.columns or event.kind == "data":
             return False
         blame, column = event.metrics[0], self._column(event.metrics[0].name)
-        own, typical = (blame.value or 0.0) - blame.expected, column["median"] - column["expected"]
+        own, typical = (blame.value or 0.0) - blame.expected, column["typical"] - column["expected"]
         if not column["rule"]["percent"] and column["expected"] > 0:
             typical *= blame.expected / column["expected"]
-        unusual = self.is_judged(blame.name) and not column["low"] <= column["median"] <= column["high"]
+        unusual = self.is_judged(blame.name) and not column["low"] <= column["typical"] <= column["high"]
         return bool(unusual and own * typical > own**2 / 2)
 
     def excuses(self, event: Event, time: float) -> bool:
@@ -97,7 +97,7 @@ class GroupView:
 
     def blame_size(self, since: float, time: float) -> Blame:
         usual, low = capacity(self._own, since), self.size_before(since)
-        return Blame("hosts", self.remaining, low, low, max(usual.lately, low), 1.0)
+        return Blame("hosts", float(self.remaining), float(low), float(low), float(max(usual.lately, low)), 1.0)
 
     def _is_usual(self, blame: Blame) -> bool:
         if blame.name not in self._group.columns or blame.value is None:
