@@ -56,7 +56,7 @@ class Weights(Section):
     jump: float = _weight(0.5, "The distance from the expected values.")
     correlation: float = _weight(0.68, "Metrics that move unlike they do together.")
     record: float = _weight(0.12, "Values beyond all of the last ten days.")
-    drift: float = _weight(0.27, "A lasting distance from the expected values.")
+    drift: float = _weight(0.3, "Values that stay beyond their usual ranges.")
     unrest: float = _weight(1.1, "Steps that stay larger than usual.")
     lof: float = _weight(0.67, "The local outlier factor. With 0, a changed rhythm goes unseen.")
     autoencoder: float = _weight(0.68, "The reconstruction error. With 0, a broken relation goes unseen.")

@@ -72,7 +72,7 @@ class Recording:
 
     def _paged(self, scores: Floats, threshold: float) -> Rows:
         raised = (scores > threshold) | self._by_others
-        restless = raised | (scores > np.tanh(check.Parameters().restless * threshold))
+        restless = raised | (scores > np.tanh(check.RELEASE * threshold))
         return _openings(self._row, raised, restless, self._starts, episodes.Parameters().calm)
 
 

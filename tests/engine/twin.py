@@ -120,6 +120,8 @@ class History:
         """The band check's `lowest`, `low` and `high`."""
         lows, highs = self.bands(quarter, 4, A_DAY, 7)
         low, high = outvoted(lows, highs, min(2, (len(lows) - 1) // 2))
+        low = min(each for each in lows if each >= min(low, P.band.fall * low))
+        high = max(each for each in highs if each <= high + abs(high) * (P.band.rise - 1))
         if len(latest := self.bands(quarter, 4, A_DAY, 3)[0]) == 3:
             low = max(low, min(latest))
         weekly_low, weekly_high = self.weekly(quarter, 4)
@@ -148,7 +150,7 @@ class Scales(NamedTuple):
 
 def scales_of(peaks, before):
     """`peaks` has a row for each block: its largest rise, its largest fall, its high and minus its low."""
-    typical, rare, middle, span, most = quantile(peaks, [P.blocks.typical, P.blocks.rare, 0.5, P.baseline.span, 1])
+    typical, rare, middle, span, most = quantile(peaks, [P.blocks.typical, P.blocks.rare, 0.5, 1 - P.blocks.typical, 1])
     rate = clip(2 / len(peaks), 1 / 16, 1)
     centre = (1 - rate) * before.centre + rate * (middle[2] - middle[3]) / 2
     reach = max(sum(rare[2:]), (1 - rate) * before.reach + rate * sum(rare[2:]))
@@ -327,8 +329,7 @@ class Metric:
                     row.low, row.expected, row.high = low, clip(row.expected, low, high), high
                 if row.side < 0:
                     falls.setdefault(row.anomaly, row.time)
-                gone = row.value < lost and lost > P.band.lost**2 * row.reach
-                yield Firing(row.time, self.name, run[0].time, bool(gone))
+                yield Firing(row.time, self.name, run[0].time, bool(row.value < lost))
 
     def side(self, row, power, often):
         """Which of the band check's limits the value is beyond, the hour's band, and `lost`."""
@@ -339,7 +340,8 @@ class Metric:
         if self.percent:
             over, lost = high + P.band.points * power, -np.inf
         else:
-            over, lost = high + abs(high) * (P.band.rise**power - 1), P.band.lost * low
+            over = high + abs(high) * (P.band.rise**power - 1)
+            lost = P.band.lost * low if low > P.band.lost * row.reach else -np.inf
             if row.value > over and (busiest := self.history.busiest(quarter)) > -np.inf:
                 over = max(over, P.band.top * max(busiest, row.change.shift(busiest)))
         steady = low > max(P.band.steady * row.expected, 0)
@@ -409,7 +411,7 @@ class Twin:
         detection, points = self.config.detection, self.points()
         raw = self.by_metric() | {"correlation": self.correlation()}
         raw |= {"lof": self.lof(points), "autoencoder": self.autoencoder(points[:, : len(self.metrics)])}
-        found = raw | {name: smoothed(raw[name], P.surprise.smoothing) for name in LASTING}
+        found = raw | {name: smoothed(raw[name], P.baseline.level_rate) for name in LASTING}
         constant = dict.fromkeys(raw, 0.0) | {"unrest": self.long_mean(raw["unrest"])}
 
         def high(peaks):
@@ -419,15 +421,14 @@ class Twin:
             return min(peaks[-2:])
 
         breadth = len(self.metrics) ** P.surprise.breadth
-        norms = {"lof": breadth, "autoencoder": breadth}
+        norms = {"lof": breadth, "autoencoder": breadth, "drift": 1}
         norms["correlation"] = P.correlation.floor * breadth + self.by_blocks(raw["correlation"], recent)
-        norms["drift"] = P.surprise.floor * breadth + self.by_blocks(raw["drift"], recent)
         for name in "jump", "record", "unrest":
             norms[name] = P.surprise.floor * breadth + np.maximum(self.by_blocks(raw[name], high) - constant[name], 0)
             found[name] = np.maximum(found[name] - constant[name], 0)
 
         age = (self.time - self.time[self.learns][0]) / (3 * DAY)
-        trust = np.where(self.warm, 1 / (1 + P.surprise.youth * np.maximum(1 - age, 0)), np.nan)
+        trust = np.where(self.warm, 1 / (2 - np.minimum(age, 1)), np.nan)
         scores = {name: trust * weight * found[name] / norms[name] for name, weight in detection.weights}
         return scores, limited(combined(scores), self.ceiling, detection.threshold)
 
@@ -455,11 +456,11 @@ class Twin:
         judged, floor, ceiling, rose = self.table("judged"), self.table("floor"), self.table("ceiling"), residual > 0
         direction = np.array([metric.rule.direction for metric in self.metrics])
         residual = residual * (judged & (direction != np.where(rose, "down", "up")))
-        rare = np.where(rose, self.table("rare_up"), self.table("rare_down"))
+        out = np.maximum(np.sqrt(self.table("outside")) - 1, 0)
         beyond = np.abs(value - np.clip(value, floor, ceiling)) / (ceiling - floor + least)
         return {
             "jump": capped(residual, np.where(rose, up, down)),
-            "drift": capped(residual, rare + P.residuals.drift_of_span * self.table("span") + least),
+            "drift": np.mean(out / (1 + out / P.residuals.cap), axis=1),
             "unrest": capped(step * judged, (up + down) / 2),
             "record": np.sqrt(np.sum(np.minimum(beyond, 1), axis=1, where=self.table("outside") > 0)),
         }
@@ -483,7 +484,7 @@ class Twin:
             kept = np.append(np.cumprod(1 - rates[count - 1 : 0 : -1])[::-1], 1)  # through all later updates
             covariance = np.cov(learned[:count].T, aweights=rates[:count] * kept, bias=True)
             covariance = covariance * np.where(identity, 1, min(count / (3 * len(identity)), 1))
-            precision = np.linalg.inv(covariance + P.correlation.least_step**2 * identity)
+            precision = np.linalg.inv(covariance + P.baseline.floor_of_span**2 * identity)
             away = steps[start:stop] - np.array(means)[before[start:stop]]
             distance[start:stop] = np.sqrt(np.einsum("ri,ij,rj->r", away, precision, away))
         return distance

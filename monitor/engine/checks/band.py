@@ -20,7 +20,7 @@ LEAST_ROWS = 3
 class Parameters(NamedTuple):
     fall: float = 0.6  # of the low at this hour
     lost: float = 0.1
-    steady: float = 0.1  # a low under this share of the usual value says that the metric often stops anyway
+    steady: float = 0.2  # a low under this share of the usual value says that the metric often stops anyway
     rise: float = 1.9  # times the high at this hour
     top: float = 1.2  # and times what its busiest days reached at any hour
     points: float = 15.0  # above the high, for a percentage
@@ -63,10 +63,12 @@ def _check(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, r
     parameters, band, reading, episode = settings.band, metric.band, work.readings[j], model.episodes[slot, j, ANOMALY]
     ring, laps, time, value = model.habits[slot, j], model.quarters[slot], buffer.time[row], buffer.value[row, j]
     if band.quarter != host.quarter:
-        _recall(band, ring, laps, host.quarter, work.sorted)
+        _recall(band, parameters, ring, laps, host.quarter, work.sorted)
     low, high = _in_units(metric, rule, band.low, band.high)
     power = max(settings.threshold, 1.0)
-    lost = parameters.lost * low if not rule.percent else -np.inf
+    # Nobody misses an amount that is trivial beside the metric's own bursts.
+    missed = not rule.percent and transformed(low, rule.transform) > parameters.lost * metric.reach
+    lost = parameters.lost * low if missed else -np.inf
     under, over = low * parameters.fall**power, high + abs(high) * (parameters.rise**power - 1)
     counted = episode.check and band.falls.time >= episode.started  # the present anomaly, among the falls
     if episodes.is_often(band.falls, settings, time) and not counted:  # then no day is outvoted
@@ -81,6 +83,8 @@ def _check(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, r
     side = 1 if value > over else -1 if steady and value < max(under, lost) else 0
     side *= baseline.counts(rule, value - (high if side > 0 else low))
 
+    if episode.check == BAND and not low <= value <= high:  # it is not back yet
+        episode.last_raised = time
     if side != band.side:
         band.side, band.since, band.rows, band.total = side, time, 0, 0.0
         band.before = untransformed(metric.level, rule.transform)
@@ -94,8 +98,7 @@ def _check(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, r
     if band.rows < LEAST_ROWS or time - band.since < wait:
         return
 
-    # Nobody misses an amount that is trivial beside the metric's own bursts.
-    gone = value < lost and transformed(lost, rule.transform) > parameters.lost**2 * metric.reach
+    gone = value < lost
     severity = CRITICAL if gone else INFO if side < 0 and rule.space else WARNING
     if not gone and changes.is_return(metric, reading, ring, laps, host.quarter, work.sorted):
         severity = INFO
@@ -118,11 +121,15 @@ def _in_units(metric: Any, rule: Any, low: float, high: float) -> tuple[float, f
 
 
 @kernel(inner=True)
-def _recall(band: Any, ring: Singles, laps: Laps, quarter: int, table: Floats) -> None:
+def _recall(band: Any, parameters: Any, ring: Singles, laps: Laps, quarter: int, table: Floats) -> None:
     reach, period = int64(REACH), int64(A_DAY)
     days = seasonality.gather(ring, laps, quarter, reach, period, int64(7), table)
     outvoted = min(OUTVOTED, (days - 1) // 2)
     lowest, low, high = table[0, 0], table[0, outvoted], table[1, days - 1 - outvoted]
+    under, over = parameters.fall * low, high + abs(high) * (parameters.rise - 1)
+    for day in range(outvoted):  # only a day on which this check would have fired loses its say
+        low = min(low, table[0, day]) if table[0, day] >= under else low
+        high = max(high, table[1, days - 1 - day]) if table[1, days - 1 - day] <= over else high
     if seasonality.gather(ring, laps, quarter, reach, period, int64(SETTLED), table) == SETTLED:
         low = max(low, table[0, 0])  # a metric that has grown is judged by its latest days
     weekly_low, weekly_high = seasonality.weekly(ring, laps, quarter, reach, table)

@@ -9,7 +9,7 @@ from monitor.engine.model import episodes
 from monitor.engine.model.arrays import ModelState, ScoreBuffer, Workspace, record
 from monitor.engine.model.episodes import ANOMALY, BLIP, CRITICAL, LIMIT, TALLY, WARNING
 
-SATURATED = 95.0  # percent
+SATURATED, FULL = 95.0, 100.0  # percent
 
 STATE = record(saturated_since="f8", beyond_since="f8", saturations=TALLY)
 
@@ -40,10 +40,12 @@ def check_saturation(model: ModelState, work: Workspace, slot: int, buffer: Scor
     """A job that saturates the host at this hour every day is in the usual range, and is left alone."""
     settings, time = work.settings[0], buffer.time[row]
     for j in range(len(work.rules)):
-        rule, reading, state = work.rules[j], work.readings[j], model.metrics[slot, j].limit
+        rule, reading, metric = work.rules[j], work.readings[j], model.metrics[slot, j]
+        state = metric.limit
         if not rule.percent or not reading.judged:
             continue
-        if not is_saturated(rule, buffer.value[row, j]) or reading.outside <= 1 or reading.moved < 0:
+        usual = reading.outside <= 1 or reading.moved < 0 or metric.usual_high >= FULL
+        if usual or not is_saturated(rule, buffer.value[row, j]):
             state.saturated_since = 0.0
             continue
         state.saturated_since = min(state.saturated_since or time, time)

@@ -18,10 +18,9 @@ ABSURD = 300.0  # times as far as the metric has lately gone
 
 
 class Parameters(NamedTuple):
-    level_rate: float = 0.12
+    level_rate: float = 0.135  # also smooths the lasting detectors' scores
     memory: float = 1500.0  # samples, for variances and covariances
-    span: float = 0.7  # the quantile of the blocks' highs and lows that bounds an ordinary day
-    floor_of_span: float = 0.03
+    floor_of_span: float = 0.027
     floor_of_level: float = 0.01
     floor_of_change: float = 0.2
     margin: float = 0.5  # typical residuals around the habit's band
@@ -238,5 +237,5 @@ def end_block(metric: Any, peaks: Singles, settings: Any, time: float, table: Fl
     )
     metric.centre += rate * ((blocks.quantile(highs, 0.5) - blocks.quantile(lows, 0.5)) / 2 - metric.centre)
     metric.reach = max(reach, metric.reach + rate * (reach - metric.reach))
-    metric.span = blocks.quantile(highs, settings.baseline.span) + blocks.quantile(lows, settings.baseline.span)
+    metric.span = blocks.quantile(highs, 1 - at.typical) + blocks.quantile(lows, 1 - at.typical)
     metric.floor, metric.ceiling = -lows[-1], highs[-1]

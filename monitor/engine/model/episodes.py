@@ -86,7 +86,8 @@ def report(host: Any, episode: Any, check: int, severity: int, started: float, t
         episode.lowest = episode.held_above = np.inf
         episode.highest = episode.held_below = -np.inf
     # Trouble that began after the last report is news, unless it is the same coming and going.
-    anew = started > episode.reported and (check != episode.check or time > episode.reported + HOUR)
+    pause = max(HOUR, episode.reported - episode.started)
+    anew = started > episode.reported and (check != episode.check or time > episode.reported + pause)
     if begins or severity > episode.severity or (anew and severity > INFO):
         episode.check, episode.severity, episode.reported = check, max(severity, episode.severity), time
         episode.unacceptable = max(episode.unacceptable, started)

@@ -31,7 +31,7 @@ def _prepare(model: ModelState, work: Workspace, slots: Rows, blocks: Singles) -
     """Bring each Gaussian up to date, and draw points from all over each window, other ones each time."""
     for index in range(len(slots)):
         slot = slots[index]
-        gaussian.factorise(model.steps, slot, work.settings[0].correlation.least_step ** 2)
+        gaussian.factorise(model.steps, slot, work.settings[0].baseline.floor_of_span ** 2)
         size, lessons = lof.size(model.windows, slot), model.nets.steps[slot] // STEPS
         for row in range(POINTS):
             lof.point(model.windows, slot, (row * size // POINTS + lessons) % size, blocks[index, row])

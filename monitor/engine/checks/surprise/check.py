@@ -8,21 +8,20 @@ from detectors.jit import int64, kernel
 from monitor.engine.checks.surprise import pattern, score
 from monitor.engine.checks.surprise.score import AUTOENCODER, BUILT_IN, LOF
 from monitor.engine.model import baseline, changes, episodes
-from monitor.engine.model.arrays import TINY, ModelState, ScoreBuffer, Workspace
+from monitor.engine.model.arrays import MINUTE, TINY, ModelState, ScoreBuffer, Workspace
 from monitor.engine.model.episodes import ANOMALY, BLIP, INFO, RELEARN, SURPRISE, WARNING
 from monitor.engine.model.seasonality import SETTLED
 
-CLEARLY_OUTSIDE = 2.0
+BARELY_OUTSIDE, CLEARLY_OUTSIDE = 1.2, 2.0
+RELEASE = 0.5  # of the threshold: trouble goes on until its score has fallen below this
 BURST = 30.0  # times its record, a rise is no longer one of a metric's bursts
 
 
 class Parameters(NamedTuple):
     member: float = 0.1  # of the share of the metric that is most to blame
     apart: float = 2.5  # typical residuals that a metric must move by itself, while another explains the score
-    clear: float = 1.7  # rare residuals, at which a percentage or a young metric is strange whatever the score
     slight: float = 0.25  # of the expected value
-    bursty: float = 1.0  # a metric whose rare rises are so many times its centre
-    restless: float = 0.5  # of the threshold. All trouble is one incident until the host has calmed below it.
+    lone: float = 3 * MINUTE  # for which a burst of one idle metric is only on record
 
 
 @kernel(inner=True, inline=True)
@@ -46,17 +45,16 @@ def assess(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, r
     scores, added, troubled = buffer.detector_scores[row], score.added(model, work, slot, buffer, row), apart > 0
     total = max(score.combine(scores[:BUILT_IN]), added)
     buffer.score[row], buffer.ceiling[row] = score.limited(total, ceiling, settings.threshold), ceiling
-    if troubled or time < host.relearn_until:  # what LOF and the autoencoder see is known already
-        total = max(score.combine(scores[:LOF]), added)
+    total = max(score.news(model, work, slot, scores, troubled or time < host.relearn_until), added)
     # The score caps each metric's part and damps a young host's, so by itself it can miss one clear move.
-    clearest *= score.trust(host, settings, time) / settings.impact.clear
+    clearest *= score.trust(host, settings, time) / settings.pattern.alone
     unexplained = min(max(total, clearest), free_ceiling)
-    if total > settings.impact.restless * settings.threshold and free_ceiling > 1:
+    if total > RELEASE * settings.threshold and free_ceiling > 1:
         episodes.extend(host.restless, time, episodes.calm_time(settings, buffer.interval[row]))
 
     by_lof, by_autoencoder = score.alone(model, settings, slot, LOF), score.alone(model, settings, slot, AUTOENCODER)
     alone = max(by_lof, by_autoencoder) if host.days >= SETTLED and time >= host.relearn_until else 0.0
-    if alone <= settings.threshold * (0.5 if host.odd_since else 1.0) or (troubled and not host.odd_since):
+    if alone <= settings.threshold * (RELEASE if host.odd_since else 1.0) or (troubled and not host.odd_since):
         host.odd_since = 0.0
     elif unexplained <= settings.threshold:
         host.odd_since = min(host.odd_since or time, time)
@@ -152,19 +150,21 @@ def report(
     model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, row: int, since: float, outside: bool
 ) -> None:
     """The metrics with the largest shares: of those that are `outside` their usual range, or else of all."""
-    settings, host, most = work.settings[0], model.hosts[slot], 0.0
-    apart = _apart(model, settings, slot, buffer.time[row])
-    for j in range(len(work.readings)):
-        if _is_candidate(model.episodes[slot, j, ANOMALY], work.readings[j], settings, apart, outside):
-            most = max(most, buffer.share[row, j])
-    for j in range(len(work.readings)):
+    settings, host, time, width = work.settings[0], model.hosts[slot], buffer.time[row], len(work.readings)
+    apart, shares, most = _apart(model, settings, slot, time), work.whitened, 0.0
+    for j in range(width):
+        candidate = _is_candidate(model.episodes[slot, j, ANOMALY], work.readings[j], settings, apart, outside)
+        shares[j] = buffer.share[row, j] if candidate else 0.0
+        most = max(most, shares[j])
+    blamed = 0
+    for share in shares:
+        blamed += share > settings.impact.member * most
+    for j in range(width):
         episode = model.episodes[slot, j, ANOMALY]
-        if (
-            _is_candidate(episode, work.readings[j], settings, apart, outside)
-            and buffer.share[row, j] > settings.impact.member * most
-        ):
-            severity = INFO if outside and _is_harmless(model, work, slot, j) else WARNING
-            episodes.report(host, episode, int64(SURPRISE), severity, since, buffer.time[row])
+        if shares[j] > settings.impact.member * most:
+            brief = blamed == 1 < width and time - (episode.started if episode.check else since) < settings.impact.lone
+            severity = INFO if outside and _is_harmless(model, work, slot, j, brief) else WARNING
+            episodes.report(host, episode, int64(SURPRISE), severity, since, time)
 
 
 @kernel(inner=True, inline=True)
@@ -192,18 +192,20 @@ def _is_candidate(episode: Any, reading: Any, settings: Any, apart: float, outsi
 
 
 @kernel(inner=True)
-def _is_harmless(model: ModelState, work: Workspace, slot: int, j: int) -> bool:
-    """The band check still pages for any of these that goes far enough, and lasts."""
+def _is_harmless(model: ModelState, work: Workspace, slot: int, j: int, brief: bool) -> bool:
+    """The band check still pages for any of these that goes far enough, and lasts. A `brief` one has no company yet."""
     settings, metric, rule, reading = work.settings[0], model.metrics[slot, j], work.rules[j], work.readings[j]
     if abs(reading.moved) < rule.trivial or (rule.percent and reading.moved < 0):
         return True
     slight, rose = settings.impact.slight * abs(reading.middle), reading.value > reading.middle
     beyond = reading.value - reading.high if rose else reading.low - reading.value
     near = settings.impact.apart * (reading.up if rose else reading.down) + slight / 4
-    if beyond < near and abs(reading.value - reading.middle) < slight:
+    if beyond < near and (abs(reading.value - reading.middle) < slight or reading.outside < BARELY_OUTSIDE):
+        return True
+    if brief and rose and not rule.percent and metric.usual_low < settings.band.lost**2 * reading.value:
         return True
     # Where percentages show the load, a burst of something that is mostly idle matters only if they show it too.
-    bursty = reading.moved > 0 and metric.rare_up > settings.impact.bursty * abs(metric.centre)
+    bursty = reading.moved > 0 and metric.rare_up > abs(metric.centre)
     if bursty and settings.has_percentages and not rule.percent and reading.value < BURST * metric.ceiling:
         return True
     ring, laps = model.habits[slot, j], model.quarters[slot]

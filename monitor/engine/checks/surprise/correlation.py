@@ -11,7 +11,6 @@ from monitor.engine.model.baseline import clamp
 
 
 class Parameters(NamedTuple):
-    least_step: float = 0.025  # a deviation that every metric is granted
     floor: float = 9.0  # of its usual peak
 
 

@@ -22,7 +22,7 @@ class Parameters(NamedTuple):
     unrest_weight: float = 10.0
     least_distance: float = 0.1
     stride: float = 10.0  # normal samples for each that enters a full window
-    alone: float = 1.7  # times its rare peak, at which either one pages by itself
+    alone: float = 1.7  # times its rare peak, at which either one pages by itself, as one clear move does
 
 
 FIELDS = record(unrest="f8")

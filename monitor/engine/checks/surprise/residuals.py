@@ -10,7 +10,6 @@ from monitor.engine.model.arrays import TINY, Records
 
 class Parameters(NamedTuple):
     cap: float = 4.0  # no one metric counts for more, so that many small moves can outweigh one wild one
-    drift_of_span: float = 0.15
 
 
 @kernel(inner=True, inline=True)
@@ -31,15 +30,13 @@ def jump(rules: Records, readings: Records, parameters: Any) -> float:
 
 
 @kernel(inner=True, inline=True)
-def drift(metrics: Records, rules: Records, readings: Records, parameters: Any) -> float:
-    """The same distance in rare residuals, which a spiky metric seldom exceeds."""
+def drift(readings: Records, parameters: Any) -> float:
+    """How far the metrics are beyond their usual ranges, on average, in those ranges' half widths."""
     total = 0.0
-    for j in range(len(readings)):
-        metric, reading, rose = metrics[j], readings[j], readings[j].residual > 0
-        if reading.judged and (rules[j].up if rose else rules[j].down):
-            scale = (metric.rare_up if rose else metric.rare_down) + parameters.drift_of_span * metric.span
-            total += _capped(abs(reading.residual), scale + reading.least, parameters.cap)
-    return float(np.sqrt(total))
+    for reading in readings:
+        if reading.outside > 1:
+            total += np.sqrt(_capped(np.sqrt(reading.outside) - 1, 1.0, parameters.cap))
+    return total / len(readings)
 
 
 @kernel(inner=True, inline=True)

@@ -19,14 +19,13 @@ SUDDEN, BUILT_IN = 3, 7
 
 
 class Parameters(NamedTuple):
-    smoothing: float = 0.15
     floor: float = 0.08  # of a detector's usual peak
-    youth: float = 1.0  # a new host's scores are divided by one more than this, which fades as habits settle
     breadth: float = 0.2  # floors grow with this power of the number of metrics
 
 
 # Of a detector's raw scores: the smoothed one, the peak in this block, and what earlier blocks' peaks were.
-DETECTOR = record(smoothed="f8", mean="f8", peak="f8", recent="f8", high="f8", rare="f8")
+# Of its weighted scores: their recent level, and their mean in quiet times.
+DETECTOR = record(smoothed="f8", mean="f8", peak="f8", recent="f8", high="f8", rare="f8", level="f8", quiet="f8")
 
 
 @kernel(inner=True, inline=True)
@@ -36,13 +35,13 @@ def measure(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, 
     raw[JUMP] = residuals.jump(work.rules, work.readings, settings.residuals)
     raw[CORRELATION] = correlation.measure(model, work, slot)
     raw[RECORD] = residuals.record(metrics, work.readings)
-    raw[DRIFT] = residuals.drift(metrics, work.rules, work.readings, settings.residuals)
+    raw[DRIFT] = residuals.drift(work.readings, settings.residuals)
     raw[UNREST] = residuals.unrest(work.readings, settings.residuals)
     raw[LOF], raw[AUTOENCODER] = pattern.measure(model, work, slot)
     trusted = trust(model.hosts[slot], settings, buffer.time[row])
     for index in range(BUILT_IN):
         detector = model.detectors[slot, index]
-        detector.smoothed += settings.surprise.smoothing * (raw[index] - detector.smoothed)
+        detector.smoothed += settings.baseline.level_rate * (raw[index] - detector.smoothed)
         found = raw[index] if index < SUDDEN else max(detector.smoothed - detector.mean, 0.0)
         buffer.detector_scores[row, index] = (
             trusted * settings.weights[index] * found / _usual(detector, index, settings)
@@ -53,20 +52,17 @@ def measure(model: ModelState, work: Workspace, slot: int, buffer: ScoreBuffer, 
 def trust(host: Any, settings: Any, time: float) -> float:
     """A new host's scales have yet to see a whole day's noise, and its level has no habit to carry it."""
     age = min(abs(time - host.block.first) / (SETTLED * DAY), 1.0)
-    return float(1 / (1 + settings.surprise.youth * (1 - age)))
+    return float(1 / (2 - age))
 
 
 @kernel(inner=True, inline=True)
 def _usual(detector: Any, index: int, settings: Any) -> float:
-    """Two go by the last hours, so that a host that stays restless is one incident and not many."""
+    """Correlation goes by the last hours, so that a host that stays restless is one incident and not many."""
     if index == CORRELATION:
         return float(settings.correlation.floor * settings.breadth + detector.recent)
-    if index >= LOF:
-        return float(settings.breadth)
-    return float(
-        settings.surprise.floor * settings.breadth
-        + (detector.recent if index == DRIFT else max(detector.high - detector.mean, 0.0))
-    )
+    if index >= LOF or index == DRIFT:
+        return float(settings.breadth) if index >= LOF else 1.0
+    return float(settings.surprise.floor * settings.breadth + max(detector.high - detector.mean, 0.0))
 
 
 @kernel(inline=True)
@@ -78,6 +74,21 @@ def combine(scores: Floats) -> float:
     for index in range(SUDDEN, len(scores)):
         lasting += scores[index]
     return float(np.sqrt(np.sqrt(sudden**4 + lasting**4)))
+
+
+@kernel(inner=True, inline=True)
+def news(model: ModelState, work: Workspace, slot: int, scores: Floats, known: bool) -> float:
+    """Their total. Three detectors stay high during trouble, so while that is `known` only a further rise counts."""
+    settings, counted = work.settings[0], work.sorted[0, :BUILT_IN]
+    for index in range(BUILT_IN):
+        counted[index], detector = scores[index], model.detectors[slot, index]
+        if index >= LOF or index == DRIFT:
+            detector.level += settings.pattern.unrest_rate * (scores[index] - detector.level)
+            if known:
+                counted[index] = min(scores[index], detector.quiet + max(scores[index] - detector.level, 0.0))
+            else:
+                detector.quiet += (scores[index] - detector.quiet) / settings.baseline.memory
+    return combine(counted)
 
 
 @kernel(inner=True, inline=True)
