@@ -110,7 +110,9 @@ class LocalCluster(Cluster):
         super().__init__(config)
         with _translated(config.path):
             address = f"{config.path.absolute().as_uri()}?mode=rw"
-            self._database = sqlite3.connect(address, base.PATIENCE, uri=True, autocommit=True, check_same_thread=False)
+            self._database = sqlite3.connect(
+                address, timeout=base.PATIENCE, uri=True, autocommit=True, check_same_thread=False
+            )
         self._made.callback(self._database.close)
         try:
             if (version := self.query("PRAGMA user_version")[0][0]) != VERSION:
