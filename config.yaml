@@ -130,8 +130,8 @@ detection:
     correlation: 0.68
     # Values beyond all of the last ten days.
     record: 0.12
-    # A lasting distance from the expected values.
-    drift: 0.27
+    # Values that stay beyond their usual ranges.
+    drift: 0.3
     # Steps that stay larger than usual.
     unrest: 1.1
     # The local outlier factor. With 0, a changed rhythm goes unseen.

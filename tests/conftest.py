@@ -19,6 +19,7 @@ settings.load_profile("seeded")
 # The daemon's pauses, as they are for workers in a test's own process. Commands keep the real ones.
 PAUSES = {
     "daemon.feed.QUIET": 0.3,
+    "daemon.stages.fleet.COMMIT_EVERY": 0.1,
     "daemon.stages.fleet.IDLE_POLL": 0.2,
     "daemon.stages.notifier.TICK": 0.2,
     "daemon.stages.router.COMMIT_EVERY": 0.1,

@@ -16,10 +16,10 @@ import monitor.files
 import monitor.web.server  # noqa: F401
 from monitor import intake
 from monitor.config import Config
-from monitor.engine import scorer
+from monitor.engine import pipeline
 from monitor.web import history
 
 intake.warm_up()
-scorer.warm_up(Config())
+pipeline.warm_up(Config())
 history.warm_up()
 gc.freeze()  # or each child's collections would copy these pages

@@ -245,11 +245,11 @@ class HostRegistry:
         entry["state"], entry["heard"], entry["ignored_until"] = PRESENT, since, 0.0
 
     def progress(self) -> rollup.Progress:
-        """How far the slowest feed has got."""
-        entries, clocks = self.entries[: len(self.names)], [each for each in self.clocks if each[2]]
-        settled = min((settled for _, _, settled in clocks), default=0.0)
+        """How far the slowest feed has got. With keyed input, feed 0 names the others, and follows them at a lag."""
+        entries, feeds = self.entries[: len(self.names)], {feed: settled for feed, _, settled in self.clocks}
+        settled = max(feeds.pop(0), min(feeds.values(), default=0.0)) if 0 in feeds else 0.0
         watermark = rollup.watermark(entries["last"], entries["interval"], settled)
-        return rollup.Progress((), watermark, max((clock for _, clock, _ in clocks), default=0.0))
+        return rollup.Progress((), watermark, max((clock for _, clock, _ in self.clocks), default=0.0))
 
     def look_up(self, layouts: Sequence[Layout]) -> Rows:
         """Each one's host number, enrolling the hosts that are new."""
@@ -264,8 +264,8 @@ class HostRegistry:
 
     def begin(self, batch: SampleBatch, host: Rows) -> tuple[NDArray[np.int8], Floats]:
         """Start on a batch. Returns each row's fate and its host's interval, which `advance` fills in."""
-        if batch.feed not in self._feeds:
-            self.set_clock(batch.feed, 0.0)
+        for feed in {batch.feed, *batch.others} - self._feeds.keys():
+            self.set_clock(feed, 0.0)
         if batch.feed == 0:
             self._take_over(self._feeds.keys() - {0, *batch.others})
         self._place["row"] = self._place["tick"] = 0

@@ -19,7 +19,7 @@ from monitor.engine.model import serialisation, step, textbook, training
 from monitor.engine.model import state as model_state
 from monitor.engine.model.arrays import DAY, ScoreBuffer
 from monitor.engine.model.reporter import Reporter
-from monitor.engine.results import State, Trace, Verdict
+from monitor.engine.results import State, Trace, Verdict, assign
 from monitor.samples import MAX_METRICS, Floats, Layout, Rows
 
 STALE = 7 * DAY  # a metric that has been missing for so long gives up its place when a new one comes
@@ -64,7 +64,8 @@ class ModelGroup:
         if state.facts["timezone"] != self._timezone:
             serialisation.realign(self.model, slot, partial(rezone, old=state.facts["timezone"], new=self._timezone))
         if "sums" in state.arrays and saved.metrics == self._legend.metrics:
-            self._sums[slot], self._due[slot] = state.arrays["sums"], state.facts["rollup_due"]
+            assign(self._sums[slot], state.arrays["sums"])
+            self._due[slot] = state.facts["rollup_due"]
         self.features.load(slot, state.facts["inputs"], state.arrays)
         return slot, reset + self.extras.load(slot, state.arrays)
 

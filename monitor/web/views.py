@@ -41,6 +41,7 @@ class Host(msgspec.Struct):
     labels: dict[str, str]
     rules: tuple[str, ...]
     accepted: dict[str, tuple[float, float]]
+    group: str | None
     recent: list[float | None]  # the latest scores, as multiples of the threshold
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import re
 import threading
 import zlib
@@ -16,8 +17,10 @@ import yaml
 from monitor import events
 from monitor.config import load
 from monitor.config.kafka import Kafka
-from monitor.daemon.wire import COMMAND
+from monitor.daemon.wire import COMMAND, UNREADABLE, read_events
 from monitor.daemon.worker import Worker
+from monitor.engine.groups.naming import group_of
+from monitor.engine.groups.rollup import PERIOD
 from monitor.engine.groups.stage import is_own
 from monitor.engine.pipeline import Engine
 from monitor.kafka import Cluster, CommittedOffset, KafkaError
@@ -47,6 +50,20 @@ def of_groups(stream):
 
 def _bare(event):
     return msgspec.structs.replace(event, parent=None, emitted_at=None, url=None)
+
+
+def _are_held(records):
+    """Whether the fleet stage has a member's event, or a tick, for which some partition has yet to catch up."""
+    marks, newest = {}, 0.0
+    for record in records:
+        with contextlib.suppress(*UNREADABLE):
+            report = read_events(record)
+            if report.stalled or report.watermark is not None:
+                marks[report.partition] = math.inf if report.stalled else report.watermark
+            times = [each.time.timestamp() for each in report.events if group_of(each.host or "", {}, ())]
+            tick = (report.watermark or 0) // PERIOD * PERIOD - 1 if report.rollups else 0
+            newest = max(newest, tick, *(time for time in times if time <= report.clock))
+    return bool(newest) and min(marks.values(), default=math.inf) <= newest
 
 
 class Rig(contextlib.ExitStack):
@@ -157,9 +174,16 @@ class Rig(contextlib.ExitStack):
         """Wait until all input has been through every stage, and give the alerts."""
         self.await_scored(timeout)
         with self.cluster() as cluster:
-            partitions = cluster.partitions([self.names.events])
-            batches = cluster.reader(dict.fromkeys(partitions)).drain(cluster.ends(partitions))
-            last = max((batch.offsets[-1] for batch in batches), default=-1)
+            partitions, reports = cluster.partitions([self.names.events]), {}
+            reader = cluster.reader(dict.fromkeys(partitions))
+
+            def are_in_order():
+                for batch in reader.drain(cluster.ends(partitions)):
+                    reports.update(zip(batch.offsets, batch.values, strict=True))
+                return not _are_held(reports.values())
+
+            wait_for(are_in_order, self.logs, timeout)
+            last = max(reports, default=-1)
             wait_for(
                 lambda: any(at.offset > last for at in cluster.committed_offsets(self.names.fleet).values()),
                 self.logs,
