@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -20,7 +20,7 @@ CLOCK = re.compile(
     re.IGNORECASE,
 )
 COMPACT = re.compile(r"(20\d\d)([01]\d)([0-3]\d)(?:T?(\d\d)(\d\d)(\d\d)?)?(Z?)")
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_WITH_MONTH = "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d"
 _NOISE = re.compile(r"\b(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at|of)\b|(?<=\d)(?:st|nd|rd|th)\b|[,@]")
 _EPOCH = datetime.fromtimestamp(0, UTC).replace(tzinfo=None)
 _SLOT = 900  # every zone changes its clocks on a quarter of an hour
@@ -58,30 +58,23 @@ def readings(text: str) -> dict[Order, float]:
 
 @lru_cache(1 << 10)
 def _days(text: str) -> dict[Order, float]:
-    text = _NOISE.sub(" ", text.lower()).strip(" :")
-    parts = re.split(r"[-/. ]+", text.rstrip("."))
-    if len(parts) != 3 or not all(part.isascii() for part in parts):
+    text = _NOISE.sub(" ", text.lower()).strip(" :").rstrip(".")
+    if len(parts := re.split(r"[-/. ]+", text)) != 3 or not text.isascii():
         return {}
-    a, b, c = parts
-    named = [any(len(part) > 2 and month.startswith(part) for month in _MONTHS) for part in parts]
-    if len(a) == 4 and not named[0]:
-        orders = (a, b, c), (a, b, c)
-    elif len(c) != 4 and (len(c) != 2 or not (any(named) or re.fullmatch(r"\d+/\d+/\d+|\d\d\.\d\d\.\d\d", text))):
-        return {}
-    elif named[0]:
-        orders = (c, a, b), (c, a, b)
-    else:  # nobody puts the month first when writing with dots
-        orders = (c, b, a), ((c, b, a) if named[1] or "." in text else (c, a, b))
-    names: tuple[Order, ...] = ("day_first", "month_first")
-    return {name: day for name, each in zip(names, orders, strict=True) if (day := _day(*each)) is not None}
-
-
-def _day(year: str, month: str, day: str) -> float | None:
-    number = next((str(index) for index, name in enumerate(_MONTHS, 1) if month and name.startswith(month)), month)
-    try:
-        return (date(int(year) + 2000 * (len(year) == 2), int(number), int(day)) - _EPOCH.date()).total_seconds()
-    except ValueError, OverflowError:
-        return None
+    plain = " ".join("sep" if part == "sept" else part for part in parts)
+    word = max(filter(str.isalpha, plain.split()), default="")
+    named = [each.replace("%b", "%B") if len(word) > 3 else each for each in _WITH_MONTH]
+    # 1.2.26 may be a version, and 26-01-02 may begin with its year.
+    years = "Yy" if re.fullmatch(r"\d+/\d+/\d+|\d\d\.\d\d\.\d\d", text) else "Y"
+    # Nobody puts the month first when writing with dots.
+    orders: dict[Order, str] = {"day_first": "%d %m", "month_first": "%d %m" if "." in text else "%m %d"}
+    days: dict[Order, float] = {}
+    for order, start in orders.items():
+        for pattern in named if word else ["%Y %m %d", *(f"{start} %{year}" for year in years)]:
+            with suppress(ValueError):
+                days[order] = datetime.strptime(plain, pattern).replace(tzinfo=UTC).timestamp()
+                break
+    return days
 
 
 class LocalClock:

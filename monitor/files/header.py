@@ -20,7 +20,7 @@ _NO_YEAR = re.compile(r"(\d\d?|[A-Za-z]{3})[-/. ](\d\d?|[A-Za-z]{3})\.? +\d\d?:[
 _PERFMON = re.compile(r"\(PDH-[CT]SV [\d.]+\).*\((-?\d+)\)")  # the time column, with its minutes behind UTC
 _COUNTER_PATH = re.compile(r"\\\\([^\\]+)\\(.+)")  # \\host\object\counter
 _TITLE_ROWS = 50
-_TYPICAL_ROWS = 200
+TYPICAL_ROWS = 200
 
 
 class NoTimeColumn(UserError):
@@ -99,7 +99,7 @@ class Header:
             raise UserError(f"{name} has no row of column names, such as timestamp,host,cpu, above its values")
         line, names = top[best][0], rows[best]
         body = lines[line:]
-        typical = body[:_TYPICAL_ROWS] + body[_TYPICAL_ROWS :: len(body) // _TYPICAL_ROWS + 1]
+        typical = body[:TYPICAL_ROWS] + body[TYPICAL_ROWS :: len(body) // TYPICAL_ROWS + 1]
         padded = [split(each, separator) + [""] * len(names) for each in typical]
         header = cls(f"{name}, line {line}", line, separator, names, [row[: len(names)] for row in padded])
         header._read_notes(rows[:best])

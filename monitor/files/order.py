@@ -95,6 +95,16 @@ def gather(batches: Iterable[Samples], rows: int, numbers: int) -> Iterator[Samp
         yield Samples.join(held)
 
 
+def ahead(batches: Iterator[Samples], numbers: int) -> tuple[list[Samples], bool]:
+    """The first batches, until they have that many numbers, and whether they are all."""
+    held = []
+    for batch in batches:
+        held.append(batch)
+        if (numbers := numbers - batch.values.size - 2 * len(batch)) < 0:
+            return held, False
+    return held, True
+
+
 def stream_time(batches: Iterable[tuple[Rows, Floats]]) -> Iterator[Floats]:
     """When rows with these hosts and times arrived, never falling: in an ordered stream, at their own times."""
     arrivals, latest = Arrivals(), 0.0
@@ -127,9 +137,9 @@ class Sorter:
     def __init__(self, folder: Path) -> None:
         self._paths = (folder / str(number) for number in itertools.count())
 
-    def sort(self, batches: Iterable[Samples]) -> Iterator[Keyed]:
+    def sort(self, batches: Iterable[Samples]) -> Iterator[Samples]:
         runs = (Keyed(run.time, run).take(np.argsort(run.time, kind="stable")) for run in gather(batches, RUN, RUN))
-        yield from self.merge([self._spill([run]) for run in runs])
+        yield from (keyed.samples for keyed in self.merge([self._spill([run]) for run in runs]))
 
     def merge(self, streams: list[Iterator[Keyed]]) -> Iterator[Keyed]:
         """Ties keep the order of the streams."""

@@ -57,8 +57,9 @@ class RecordFile:
         for field in sorted(unused):
             log.info("%s: field %r is left out where it does not hold a plain number", source.name, field)
 
-    def samples(self, blocks: Iterable[Block], tally: Tally, outline: bool = False) -> Iterator[Samples]:
-        """Partitions take turns as they do live: one that is ahead of the others in time waits."""
+    def samples(self, tally: Tally | None = None) -> Iterator[Samples]:
+        """With no tally it is a preview. Partitions take turns as they do live: one that is ahead in time waits."""
+        blocks, tally = (self._source.blocks(tally), tally) if tally else (self._source.preview(), Tally(quiet=True))
         with self.partitions(blocks, tally) as partitions:
             intake, ended = Intake(self._config, partitions, host=self._source.host), set[TopicPartition]()
             while live := [tp for tp in partitions if tp not in ended]:

@@ -1,5 +1,6 @@
-"""The CSV file of `replay --scores`."""
+"""A row of scores for each sample, and the CSV file of them."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import IO
 
@@ -7,35 +8,44 @@ import msgspec
 import numpy as np
 
 from monitor.engine.results import Result, Verdict
-from monitor.samples import Floats, Samples
+from monitor.samples import Floats, Rows, Samples
 from monitor.terminal import printable
 
-_VERDICTS = np.array([f",{name.lower()}\n".encode() for name in (*Verdict.__members__, "unscored")], object)
+VERDICTS = [name.lower() for name in (*Verdict.__members__, "unscored")]
+_ENDINGS = np.array([f",{name}\n".encode() for name in VERDICTS], object)
+
+
+def detectors(result: Result) -> list[str]:
+    return list(dict.fromkeys(name for trace in result.traces for name in trace.detectors))
+
+
+def tabulate(samples: Samples, result: Result, detectors: Sequence[str]) -> tuple[Floats, Rows]:
+    """For each sample, in the order in which they came: its score and these detectors', and its place in VERDICTS."""
+    table, verdicts = np.full((len(samples), 1 + len(detectors)), np.nan), np.full(len(samples), len(VERDICTS) - 1)
+    for trace in result.traces:
+        table[trace.row, 0], verdicts[trace.row] = trace.score, trace.verdict
+        for name, part in zip(trace.detectors, trace.detector_scores.T, strict=True):
+            if name in detectors:
+                table[trace.row, 1 + detectors.index(name)] = part
+    return table, verdicts
 
 
 class ScoreWriter:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._columns: dict[str, int] | None = None
+        self._detectors: list[str] | None = None
 
     def add(self, samples: Samples, result: Result) -> None:
-        """A row for each sample, in the order in which they came."""
-        if self._columns is None:
-            detectors = dict.fromkeys(name for trace in result.traces for name in trace.detectors)
-            self._columns = {name: column for column, name in enumerate(detectors, 1)}
-            self._file.write(b",".join(map(cell, ["timestamp", "host", "score", *detectors, "verdict"])) + b"\n")
-        table, verdicts = np.full((len(samples), 1 + len(self._columns)), np.nan), np.full(len(samples), -1)
-        for trace in result.traces:
-            table[trace.row, 0], verdicts[trace.row] = trace.score, trace.verdict
-            for name, part in zip(trace.detectors, trace.detector_scores.T, strict=True):
-                if name in self._columns:
-                    table[trace.row, self._columns[name]] = part
+        if self._detectors is None:
+            self._detectors = detectors(result)
+            self._file.write(b",".join(map(cell, ["timestamp", "host", "score", *self._detectors, "verdict"])) + b"\n")
+        table, verdicts = tabulate(samples, result, self._detectors)
         times, when = np.unique(samples.time, return_inverse=True)
         pieces = np.empty((len(samples), 4), object)
         pieces[:, 0] = np.array(_rfc3339(times), object)[when]
         pieces[:, 1] = np.array([b"," + cell(each.host) + b"," for each in samples.layouts], object)[samples.layout]
         pieces[:, 2] = np.array(_rows(table), object)
-        pieces[:, 3] = _VERDICTS[verdicts]
+        pieces[:, 3] = _ENDINGS[verdicts]
         self._file.write(b"".join(pieces.ravel().tolist()))
 
 

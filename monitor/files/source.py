@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from monitor.errors import UserError
+from monitor.samples import Samples
 
 BLOCK = 1 << 20
 MAX_LINE = 16 << 20
 PIPE_PREVIEW = 16  # blocks
 _REPORTED = 20
+_PARQUET = b"PAR1\x15"  # its mark, and the first byte of a Thrift structure
 _PROTOBUF = re.compile(rb"\n.{1,4}\n.{1,100}\x12", re.DOTALL)  # how an OTLP message begins
 
 log = logging.getLogger(__name__)
@@ -49,6 +51,10 @@ class Tally:
         given = self.samples_given / self.samples_read if self.samples_read else 1
         return self.bytes_read / self.size * given if self.size else None
 
+    def count(self, samples: Samples) -> Samples:
+        self.samples_read += len(samples)
+        return samples
+
     def skip(self, what: str, where: str, why: str) -> None:
         self.skipped[what] += 1
         if not self.quiet and (count := self.skipped.total()) <= _REPORTED:
@@ -64,6 +70,14 @@ class Source:
         self.size = path.stat().st_size if self._path and path.is_file() else None
         self._pipe = self._read()
         self._held: deque[tuple[Block, int]] = deque()
+
+    @property
+    def parquet(self) -> Path | None:
+        """The path, if it is that of a Parquet file. Such a file has no blocks."""
+        if self._path and self.size:
+            with self._path.open("rb") as file:
+                return self._path if file.read(len(_PARQUET)) == _PARQUET else None
+        return None
 
     def preview(self) -> Iterator[Block]:
         """Look without using anything up: at all of a file, or at the start of a pipe."""
@@ -89,6 +103,10 @@ class Source:
             unpacked = gzip.GzipFile(fileobj=raw) if raw.peek(1).startswith(b"\x1f") else raw
             file, line, position = io.TextIOWrapper(unpacked, "utf-8-sig", "surrogateescape"), 1, 0
             try:
+                if unpacked.peek(len(_PARQUET)).startswith(_PARQUET):
+                    if self.parquet:
+                        return
+                    raise UserError(f"{self.name} is Parquet, which is read from its end: give it as a plain file")
                 if _PROTOBUF.match(unpacked.peek(100)):  # one binary record, as the line that would stand for it
                     yield Block(1, base64.b64encode(unpacked.read(MAX_LINE)).decode() + "\n"), self.size or 0
                     return

@@ -1,15 +1,17 @@
-"""A CSV file's time column as Unix seconds."""
+"""A table's time column as Unix seconds."""
 
 import re
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from monitor.config import Config
 from monitor.files import dates, numbers
+from monitor.files.columns import PER_SECOND, floats
 from monitor.files.header import is_date
-from monitor.files.sheet import Cells, Sheet, Words, floats
+from monitor.files.sheet import Cells, Sheet, Words
 from monitor.intake import times
 from monitor.samples import MAX_TIME, Floats
 
@@ -40,7 +42,7 @@ class Stamps:
 
     def text(self, cells: Cells, row: int) -> str:
         words = [cells.words[column] for column in self._columns]
-        return " ".join(each.distinct[each.codes[row]].as_py() for each in words).strip()
+        return " ".join(str(each.distinct[each.codes[row]].as_py() or "") for each in words).strip()
 
     def seconds(self, cells: Cells, hosts: np.ndarray) -> Floats:
         """NaN where the time cannot be read."""
@@ -60,15 +62,15 @@ class Stamps:
 
     def _all(self, words: Words) -> tuple[Floats, Floats] | None:
         """The usual spellings, with no Python call for each: the times, and whether they are local."""
-        count = len(words.distinct)
+        distinct = words.distinct
+        if pa.types.is_timestamp(distinct.type):
+            return _seconds(distinct)
         if not self._dated and not self._serial:
             with suppress(pa.ArrowInvalid):
-                return times.seconds(floats(words.distinct.cast(pa.float64()))[:, 0]), np.zeros(count)
-        for zone in ("UTC", None):
+                return times.seconds(floats(distinct.cast(pa.float64(), safe=False))[:, 0]), np.zeros(len(distinct))
+        for zone in ("UTC", None) if distinct.type == pa.string() else ():
             with suppress(pa.ArrowInvalid):
-                moments = words.distinct.cast(pa.timestamp("ns", zone))
-                nanoseconds = np.from_dlpack(moments.view(pa.int64())).astype(np.int64)
-                return nanoseconds // 1000 / 1e6, np.full(count, float(zone is None))
+                return _seconds(distinct.cast(pa.timestamp("ns", zone)))
         return None
 
     def _one(self, text: str) -> tuple[float, bool]:
@@ -79,3 +81,11 @@ class Stamps:
             return float(times.seconds(np.array([number]))[0]), False
         wall, clock = dates.moment(text, self._order) or (np.nan, "UTC")
         return (wall if clock in ("UTC", "") or self._clock.is_named(clock, wall) else np.nan), clock != "UTC"
+
+
+def _seconds(moments: Any) -> tuple[Floats, Floats]:
+    """Of Arrow's timestamps, which are local if they have no zone."""
+    if moments.type.unit == "ns":  # more digits than a float has
+        moments = moments.cast(pa.timestamp("us", moments.type.tz), safe=False)
+    counts = floats(moments.view(pa.int64()).cast(pa.float64(), safe=False))[:, 0]
+    return counts / PER_SECOND[moments.type.unit], np.full(len(moments), float(moments.type.tz is None))

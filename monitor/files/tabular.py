@@ -1,10 +1,10 @@
-"""A CSV file's rows as samples."""
+"""A table's rows as samples."""
 
 import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from monitor.errors import UserError
 from monitor.files import numbers
 from monitor.files.header import TIME_NAMES, bare
 from monitor.files.sheet import Cells, Sheet
-from monitor.files.source import Block, Source, Tally
+from monitor.files.source import Block, Tally
 from monitor.files.stamps import Stamps, time_columns
 from monitor.samples import MAX_METRICS, MAX_NAME_LENGTH, Layout, Rows, Samples, part_labels
 
@@ -29,12 +29,11 @@ _ANOMALOUS = ("true", "yes", "y", "t")
 log = logging.getLogger(__name__)
 
 
-class CsvFile:
+class TableFile:
     may_be_export = True
 
-    def __init__(self, source: Source, config: Config, classes: list[str] | None) -> None:
-        self._sheet = sheet = Sheet(source, config.files)
-        header = sheet.header
+    def __init__(self, sheet: Sheet, config: Config, classes: list[str] | None) -> None:
+        self._sheet, header = sheet, sheet.header
         self._zone, self._classes = config.timezone, classes
         self._time, self._order = time_columns(sheet, config)
         self._host = header.host(config.files.host_column)
@@ -64,16 +63,19 @@ class CsvFile:
         sheet.settle_decimal(self._numeric)
         for at in sorted({*rest} & {*header.texts}):
             log.info(
-                "%s: column %r is left out: it holds text, such as %.40r", source.name, free[at], header.cells(at)[0]
+                "%s: column %r is left out: it holds text, such as %.40r",
+                sheet.name,
+                free[at],
+                next(iter(header.cells(at)), ""),
             )
 
-    def samples(self, blocks: Iterable[Block], tally: Tally, outline: bool = False) -> Iterator[Samples]:
-        """An outline has only hosts and times, which is quicker."""
+    def samples(self, tally: Tally | None = None) -> Iterator[Samples]:
+        """With no tally it is a preview, which has only hosts and times."""
         stamps = Stamps(self._sheet, self._time, self._order, self._zone)
+        skipped = tally or Tally(quiet=True)
         whose = [at for at in (self._host, *self._tags, *self._keys) if at is not None]
         texts = list(dict.fromkeys([*self._time, *whose, *self._truth]))
-        for block in blocks:
-            cells = self._sheet.read(block, texts, [] if outline else self._numeric, tally)
+        for cells in self._sheet.cells(texts, self._numeric if tally else [], tally):
             layouts, layout = self._layouts(cells, whose)
             hosts = np.array([each.host for each in layouts], object)[layout]
             time, truth = stamps.seconds(cells, hosts), None
@@ -85,12 +87,14 @@ class CsvFile:
             for row in np.flatnonzero(~good).tolist():
                 text, where = stamps.text(cells, row), self._sheet.where(cells.lines[row])
                 if math.isfinite(time[row]):
-                    tally.skip("row", where, f"a host's name must have 1 to {MAX_NAME_LENGTH} characters")
+                    why = f"a host's name must have 1 to {MAX_NAME_LENGTH} characters"
                 elif text or (self._host is not None and hosts[row]) or np.isfinite(cells.values[row]).any():
                     why = f"{text[:60]!r} is not a time such as 2026-01-05T10:00:00Z, or 1767607200 in Unix time"
-                    tally.skip("row", where, why)
-            if not good.all():
-                self._check_one_header(block)
+                else:
+                    continue
+                skipped.skip("row", where, why)
+            if cells.block and not good.all():
+                self._check_one_header(cells.block)
             samples = Samples(layouts, layout, time, cells.values, truth)
             yield samples if good.all() else samples.take(good)
 
@@ -104,11 +108,7 @@ class CsvFile:
             else:
                 _, first, layout = np.unique(layout * len(words.distinct) + words.codes, True, True)
         texts = {at: np.array(cells.words[at].texts(), object)[cells.words[at].codes[first]] for at in whose}
-        hosts = (
-            [self._sheet.header.only_host or self._sheet.source.host] * len(first)
-            if self._host is None
-            else texts[self._host]
-        )
+        hosts = [self._sheet.host] * len(first) if self._host is None else texts[self._host]
         tags = sorted((tag, texts[at]) for at, tag in self._tags.items())
         return [
             Layout(

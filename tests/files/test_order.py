@@ -86,7 +86,7 @@ def test_sorting_on_disk_equals_a_stable_sort_in_memory(tmp_path_factory, batche
         patch.setattr(order, "RUN", 24)
         patch.setattr(order, "FAN_IN", 2)
         merged = order.Sorter(tmp_path_factory.mktemp("runs")).sort(map(Samples.of, numbered))
-        read = [row for keyed in merged for row in keyed.samples]
+        read = [row for samples in merged for row in samples]
     assert read == sorted((row for batch in numbered for row in batch), key=lambda row: row[0])
 
 
