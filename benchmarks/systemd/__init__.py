@@ -1,0 +1,1 @@
+"""The units under a real systemd, in a Debian guest of qemu's."""
