@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from monitor import snapshot
-from monitor.engine.pipeline import Engine
 from monitor.engine.results import Result
 from monitor.errors import UserError
 from monitor.events import moment
 from monitor.samples import Samples
+lazy from monitor.engine.pipeline import Engine
 
 Sink = Callable[[Samples, Result], object]
 

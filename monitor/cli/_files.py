@@ -11,7 +11,9 @@ import click
 lazy from rich.console import Console
 lazy from rich.progress import Progress, TextColumn
 
-lazy from monitor.files import Tally
+lazy from monitor.files import Tally, tables
+lazy from monitor.intake import native
+lazy from monitor.samples import Samples
 
 files_argument = click.argument(
     "paths",
@@ -21,6 +23,9 @@ files_argument = click.argument(
     type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
 )
 OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True, path_type=Path)
+samples_option = click.option(
+    "-o", "--output", type=OUTPUT, default="-", help="Where the samples go. The name may end in .gz or .parquet."
+)
 
 
 @contextmanager
@@ -31,6 +36,17 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
         with gzip.GzipFile(mode="wb", compresslevel=3, fileobj=file) if packed else nullcontext(file) as output:
             yield cast(IO[bytes], output)
             output.flush()
+
+
+@contextmanager
+def writing_samples(path: Path) -> Iterator[Callable[[Samples], object]]:
+    """As Parquet, if the name says so, or else as native JSON lines."""
+    if tables.is_parquet(path):
+        with tables.writing(path) as add:
+            yield lambda samples: add(tables.of_samples(samples))
+    else:
+        with writing(path) as file:
+            yield lambda samples: file.write(b"\n".join(native.encode(samples)) + b"\n")
 
 
 @contextmanager

@@ -4,11 +4,10 @@ from pathlib import Path
 import click
 
 from monitor.cli import _prometheus
-from monitor.cli._files import OUTPUT, progress, writing
+from monitor.cli._files import progress, samples_option, writing_samples
 from monitor.cli._options import config_option
 lazy from monitor import config
 lazy from monitor.files import prometheus
-lazy from monitor.intake import native
 
 
 @click.command()
@@ -17,7 +16,7 @@ lazy from monitor.intake import native
 @_prometheus.query_options
 @click.option("--until", default="0s", help="The end, written as --since is.")
 @click.option("--step", default="1m", help="Time between samples. Use the scrape interval.")
-@click.option("-o", "--output", type=OUTPUT, default="-", help="Where the samples go; .gz is compressed.")
+@samples_option
 def history(
     url: str,
     config_path: Path | None,
@@ -46,9 +45,9 @@ def history(
         pages = (page for page in pages if len(page[0]))
         if not (first := next(pages, None)):  # a wrong address or query must not empty an earlier file
             raise click.ClickException("Prometheus has no usable value in that time")
-        with writing(output) as file:
+        with writing_samples(output) as write:
             for samples, share in chain([first], pages):
-                file.write(b"\n".join(native.encode(samples)) + b"\n")
+                write(samples)
                 count += len(samples)
                 advance(share, f"{count:,} samples")
     click.echo(f"Fetched {count:,} samples.", err=True)

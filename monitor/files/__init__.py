@@ -23,11 +23,15 @@ from monitor.files.source import Source, Tally
 from monitor.files.tabular import TableFile
 from monitor.samples import Samples
 
-__all__ = ["NoTimeColumn", "Tally", "read", "table"]
+__all__ = ["NoSamples", "NoTimeColumn", "Tally", "read", "table"]
 
 BATCH_ROWS, BATCH_NUMBERS = 20_000, 800_000
 
 log = logging.getLogger(__name__)
+
+
+class NoSamples(UserError):
+    """Nothing in the input could be used."""
 
 
 def read(
@@ -55,7 +59,7 @@ def read(
             tally.samples_given += len(batch)
             yield batch
     if not tally.samples_given:
-        raise UserError(f"no usable sample in {', '.join(source.name for source in sources)}")
+        raise NoSamples(f"no usable sample in {', '.join(source.name for source in sources)}")
 
 
 def table(path: Path, config: Config) -> dict[str, NDArray[Any]]:

@@ -131,7 +131,10 @@ def _decoded(column: Any) -> Any:
         return pc.divide(column.view(pa.int64()).cast(pa.float64(), safe=False), PER_SECOND[column.type.unit])
     if _is_numeric(column.type):
         return column if pa.types.is_integer(column.type) else column.cast(pa.float64())
-    return column.cast(pa.string())
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowInvalid:  # bytes that are no text, such as an id's
+        return pa.array([(cell or b"").decode(errors="backslashreplace") for cell in column.to_pylist()], pa.string())
 
 
 def _as_text(column: Any) -> Any:

@@ -14,6 +14,7 @@ lazy import pyarrow.parquet as pq
 
 from monitor.atomic import replacing
 from monitor.engine.results import Result
+from monitor.errors import UserError
 from monitor.files import columns, scores
 from monitor.samples import Samples
 
@@ -26,7 +27,7 @@ def of_samples(samples: Samples) -> Any:
     table = _whose(samples)
     labels = [dict(each.labels) for each in layouts]
     for name in dict.fromkeys(name for each in labels for name in each):
-        table[name] = columns.of_texts([each.get(name) for each in labels], layout)
+        table.setdefault(name, columns.of_texts([each.get(name) for each in labels], layout))
     places = [{name: place for place, name in enumerate(each.metrics)} for each in layouts]
     for name in dict.fromkeys(name for each in places for name in each):
         place = np.array([each.get(name, -1) for each in places])[layout]
@@ -75,7 +76,10 @@ def writing(path: Path) -> Iterator[Callable[[Any], None]]:
 
         yield add
         spool.seek(0)
-        schema = pa.unify_schemas(list(schemas))
+        try:
+            schema = pa.unify_schemas(list(schemas))
+        except pa.ArrowTypeError as error:
+            raise UserError(f"cannot write {path}: one name is both a tag and a metric ({error})") from error
         texts = [field.name for field in schema if field.type == pa.string()]
         with replacing(path) as file, pq.ParquetWriter(file, schema, use_dictionary=texts) as writer:
             group = [empty := pa.Table.from_batches([], schema)]
@@ -101,7 +105,7 @@ def _type(info: inspect.Type) -> Any:
             return pa.struct([(field.name, _type(field.type)) for field in fields])
         case inspect.UnionType(types=(first, *_)):  # with None
             return _type(first)
-        case inspect.ListType(item_type=item):
+        case inspect.CollectionType(item_type=item):
             return pa.list_(_type(item))
         case inspect.DictType(value_type=value):
             return pa.map_(pa.string(), _type(value))
@@ -117,4 +121,4 @@ def _type(info: inspect.Type) -> Any:
 def _plain(value: Any) -> Any:
     if isinstance(value, msgspec.Struct):
         return {name: _plain(each) for name, each in msgspec.structs.asdict(value).items()}
-    return list(map(_plain, value)) if isinstance(value, list) else value
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value

@@ -61,6 +61,10 @@ class Report:
             self._evaluation.add(samples, result)
 
     def write(self, path: Path) -> None:
+        with replacing(path) as file:
+            file.write(self.html().encode())
+
+    def html(self) -> str:
         hosts, charts = [], {}
         for name in self._history.hosts:
             if chart := self._history.chart(name):
@@ -76,7 +80,7 @@ class Report:
             "quality": self._quality() if self._evaluation.labelled else None,
         }
         script = "\n".join((STATIC / name).read_text("utf-8") for name in SCRIPTS)
-        page = PAGE.format(
+        return PAGE.format(
             title=html.escape(f"{self._title} · outlierd"),
             icon=_base64((STATIC / "icon.svg").read_bytes()),
             style="\n".join((STATIC / name).read_text("utf-8") for name in STYLES),
@@ -85,8 +89,6 @@ class Report:
             digest=_base64(hashlib.sha256(script.encode()).digest()),
             script=script,
         )
-        with replacing(path) as file:
-            file.write(page.encode())
 
     def _quality(self) -> dict[str, Any]:
         return {

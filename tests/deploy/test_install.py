@@ -23,7 +23,7 @@ def run(*command, **options):
 def clone(tmp_path_factory):
     """A repository that holds the working tree's source."""
     folder, git = tmp_path_factory.mktemp("clone"), need("git")
-    for name in ("monitor", "detectors"):
+    for name in ("outlierd", "monitor", "detectors"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
@@ -53,7 +53,7 @@ def assert_runs(command, folder, env):
 def test_the_script_installs_the_wheel_and_keeps_the_configuration(clone, offline, tmp_path):
     run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, clone)
     [wheel] = tmp_path.glob("*.whl")
-    source = {str(path.relative_to(clone)) for path in clone.glob("[md]*/**/*") if path.is_file()}
+    source = {str(path.relative_to(clone)) for path in clone.glob("[omd]*/**/*") if path.is_file()}
     assert source <= set(zipfile.ZipFile(wheel).namelist())
 
     root = tmp_path / "root"
@@ -67,7 +67,7 @@ def test_the_script_installs_the_wheel_and_keeps_the_configuration(clone, offlin
     for unit in ("outlierd", "outlierd-collect"):
         assert "ExecStart=/opt/outlierd/bin/outlierd " in (root / f"etc/systemd/system/{unit}.service").read_text()
     assert_runs(root / "usr/local/bin/outlierd", tmp_path, offline)
-    where = run(root / "opt/outlierd/bin/python", "-c", "import monitor; print(monitor)", cwd=tmp_path, env=offline)
+    where = run(root / "opt/outlierd/bin/python", "-c", "import outlierd; print(outlierd)", cwd=tmp_path, env=offline)
     assert str(root) in where
 
 
