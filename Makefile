@@ -11,7 +11,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 TOOLS := chromium:chromium prometheus:prometheus prometheus-node-exporter:prometheus-node-exporter \
 	prometheus-alertmanager:prometheus-alertmanager systemd-analyze:systemd openssl:openssl
 
-.PHONY: demo test pytest lint tools bench chaos fuzz reproduce defaults
+.PHONY: demo test pytest lint tools bench chaos fuzz agents systemd reproduce defaults
 
 demo: $(VENV)/compiled
 	$(BIN)/outlierd demo
@@ -36,6 +36,12 @@ chaos: $(VENV)/installed-dev tools
 
 fuzz: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.fuzz
+
+agents: $(VENV)/installed-dev tools
+	$(BIN)/python -m benchmarks.agents_trial
+
+systemd: $(VENV)/installed-dev tools
+	$(BIN)/python -m benchmarks.systemd --keep build/systemd
 
 defaults: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.defaults $(or $(DATA),$(error Give DATA=DIR, where DIR holds the sets of docs/quality.md))

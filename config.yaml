@@ -5,7 +5,7 @@
 # The clock that daily and weekly habits follow, such as Europe/Berlin.
 timezone: UTC
 
-# For local files, of which the daemon needs none: its state is in Kafka.
+# Where `watch` keeps its state. The daemon's is in Kafka.
 # state_dir: /var/lib/outlierd
 
 kafka:

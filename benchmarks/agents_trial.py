@@ -22,8 +22,8 @@ import yaml
 from benchmarks.measure import table
 from tests.support import ROOT, Broker, Process, consume, create_topic, need, outlierd, write_config
 
-TELEGRAF, COLLECTOR = "v1.37.2", "v0.166.0"
-INTERVAL, TICKS, TOLERANCE = 5, 4, 0.05
+TELEGRAF, COLLECTOR, CONFMAP = "v1.37.2", "v0.165.0", "v1.71.0"
+HOST, INTERVAL, TICKS, TOLERANCE = "known", 5, 4, 0.05
 KNOWN = {"cpu": 30, "memory": 93.75, "traffic": 1e6, "load": 1.5, "disk": 2e6}
 # 16 GiB, of which 1 is available. Half is shared, which the Collector counts as both used and cached.
 MEMORY_MIB = {"MemTotal": 16384, "MemFree": 256, "MemAvailable": 1024, "Buffers": 256, "Cached": 8704, "Shmem": 8192}
@@ -48,8 +48,10 @@ def build(folder: Path) -> None:
         run(need("go"), "install", "-tags", f"custom,serializers.influx,{plugins}", package)
     if not (folder / "collector/otelcol").exists():
         contrib = "github.com/open-telemetry/opentelemetry-collector-contrib"
-        parts = {"receiver": "hostmetrics", "processor": "resourcedetection", "exporter": "kafka"}
+        parts = {"receiver": "hostmetrics", "processor": "resource", "exporter": "kafka"}
         recipe = {f"{kind}s": [{"gomod": f"{contrib}/{kind}/{name}{kind} {COLLECTOR}"}] for kind, name in parts.items()}
+        provider = "go.opentelemetry.io/collector/confmap/provider"
+        recipe["providers"] = [{"gomod": f"{provider}/{name}provider {CONFMAP}"} for name in ("file", "env")]
         recipe["dist"] = {"name": "otelcol", "output_path": "collector"}
         (folder / "builder.yaml").write_text(yaml.safe_dump(recipe))
         run(need("go"), "run", f"go.opentelemetry.io/collector/cmd/builder@{COLLECTOR}", "--config", "builder.yaml")
@@ -102,16 +104,21 @@ def made_up_proc(folder: Path, mount: Path) -> Iterator[dict[str, str]]:
 
 
 def telegraf(tools: Path, folder: Path, broker: str) -> list[object]:
-    pace = f'[agent]\ninterval = "{INTERVAL}s"\nflush_interval = "1s"\n'
+    pace = f'[agent]\nhostname = "{HOST}"\ninterval = "{INTERVAL}s"\nflush_interval = "1s"\n'
     text = pace + documented("telegraf.md", "toml").replace("localhost:9092", broker)
     (settings := folder / "telegraf.conf").write_text(text)
     return [tools / "telegraf", "--config", settings]
 
 
 def collector(tools: Path, folder: Path, broker: str) -> list[object]:
-    text = documented("opentelemetry.md", "yaml").replace("localhost:9092", broker).replace("30s", f"{INTERVAL}s")
-    (settings := folder / "collector.yaml").write_text(text)
-    return [tools / "collector/otelcol", "--config", settings, "--set", "service.telemetry.metrics.level=none"]
+    """The host's name is given, not detected: resource_detection would bring every cloud's SDK into the build."""
+    config = yaml.safe_load(documented("opentelemetry.md", "yaml").replace("localhost:9092", broker))
+    config["receivers"]["host_metrics"]["collection_interval"] = f"{INTERVAL}s"
+    config["processors"] = {"resource": {"attributes": [{"key": "host.name", "value": HOST, "action": "upsert"}]}}
+    config["service"]["pipelines"]["metrics"]["processors"] = ["resource"]
+    config["service"]["telemetry"] = {"metrics": {"level": "none"}}  # which would take a port
+    (settings := folder / "collector.yaml").write_text(yaml.safe_dump(config))
+    return [tools / "collector/otelcol", "--config", settings]
 
 
 def trial(tools: Path, folder: Path, captures: Path) -> Iterator[list[object]]:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pandas as pd
 
+import outlierd
 from benchmarks.measure import at_most, cpu_seconds, table
 from benchmarks.replay import frame
 from monitor import cli, files, replay
@@ -43,6 +44,7 @@ def read(*paths: Path) -> None:
 def reading(folder: Path, data: pd.DataFrame) -> Jobs:
     data.to_csv(folder / "clean.csv", index=False)
     data.to_csv(folder / "clean.csv.gz", index=False, compression={"method": "gzip", "compresslevel": 1})
+    data.to_parquet(folder / "clean.parquet")
     data.to_json(folder / "lines.jsonl", orient="records", lines=True)
     data[::-1].to_csv(folder / "newest.csv", index=False)
     data.sort_values("host", kind="stable").to_csv(folder / "hosts.csv", index=False)
@@ -67,6 +69,7 @@ def reading(folder: Path, data: pd.DataFrame) -> Jobs:
         "CSV, newest first": "newest.csv",
         "CSV, host after host": "hosts.csv",
         "a CSV file for each host": "each/*",
+        "Parquet": "clean.parquet",
         "JSON lines": "lines.jsonl",
         "a recording of four partitions": "recording.jsonl",
     }
@@ -75,7 +78,7 @@ def reading(folder: Path, data: pd.DataFrame) -> Jobs:
 
 def jobs(folder: Path, hosts: int, ticks: int) -> Jobs:
     folder.mkdir()
-    readers = reading(folder, frame(hosts, 3, ticks))
+    readers = reading(folder, data := frame(hosts, 3, ticks))
     clean, state, engine = folder / "clean.csv", folder / "state", Engine(Config())
     for samples in files.read([clean], Config()):
         engine.push(samples)
@@ -84,6 +87,7 @@ def jobs(folder: Path, hosts: int, ticks: int) -> Jobs:
         "`replay`": partial(command, "replay", clean),
         "`replay --scores`": partial(command, "replay", clean, "--scores", folder / "scores.csv"),
         "`replay --report`": partial(command, "replay", clean, "--report", folder / "report.html"),
+        "`outlierd.replay` of a pandas frame": partial(outlierd.replay, data),
         "`evaluate`": partial(command, "evaluate", clean),
         "`tune`": partial(command, "tune", clean),
         "`fit`": partial(command, "fit", clean, "--output", folder / "model"),

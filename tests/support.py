@@ -25,6 +25,7 @@ PACKAGES = {
     "java": "Java 25",
     "javac": "the JDK of Java 25",
     "mvn": "Maven 3.10",
+    "qemu-system-x86_64": "qemu-system-x86",
     "promtool": "prometheus",
     "systemd-analyze": "systemd",
 }

@@ -30,7 +30,7 @@ class Config(Section):
     timezone: str = Field("UTC", description="The clock that daily and weekly habits follow, such as Europe/Berlin.")
     state_dir: Path = Field(
         default_factory=_default_state_dir,
-        description="For local files, of which the daemon needs none: its state is in Kafka.",
+        description="Where `watch` keeps its state. The daemon's is in Kafka.",
     )
     kafka: Kafka = Kafka()
     http: Http = Http()

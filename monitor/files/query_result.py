@@ -41,15 +41,24 @@ def series(source: Source, blocks: Iterable[Block], config: Config, tally: Tally
         raise UserError(
             f"{source.name} is Prometheus's JSON, but not a whole answer of query_range: {error}"
         ) from error
-    plain = {"__name__", "job", *mapping.host, *mapping.replica, *config.input.tags}
+
+    def host_of(labels: dict[str, str]) -> str:
+        return next(filter(None, map(labels.get, mapping.host)), source.host).removesuffix(mapping.host_suffix)
+
+    def names_a_group(tag: str) -> bool:
+        """Not if it tells one host's series apart, as its services' names do."""
+        pairs = {(host_of(each.metric), each.metric[tag]) for each in reply.data.result if tag in each.metric}
+        return len(pairs) == len(dict(pairs))
+
+    tags = {*config.input.labels, *filter(names_a_group, config.input.group_by)}
+    plain = {"__name__", "job", *mapping.host, *mapping.replica, *tags}
     for each in reply.data.result:
         labels = {key: value[:MAX_NAME_LENGTH] for key, value in sorted(each.metric.items())}
-        host = next(filter(None, map(labels.get, mapping.host)), source.host).removesuffix(mapping.host_suffix)
         # The name goes last, since its ending says whether it is a counter.
         name = " ".join([*(f"{k}={v}" for k, v in labels.items() if k not in plain), labels.get("__name__", "value")])
-        carried = tuple(pair for pair in labels.items() if pair[0] in config.input.tags)
+        carried = tuple(pair for pair in labels.items() if pair[0] in tags)
         points = np.array(each.values, np.float64).reshape(-1, 2)
         points = points[np.isfinite(points[:, 1]) & (points[:, 0] >= 0) & (points[:, 0] < MAX_TIME)]
         tally.samples_read += len(points)
-        layout = Layout(host, (name[-MAX_NAME_LENGTH:],), carried)
+        layout = Layout(host_of(labels), (name[-MAX_NAME_LENGTH:],), carried)
         yield Samples([layout], np.zeros(len(points), np.int64), points[:, 0], points[:, 1:])

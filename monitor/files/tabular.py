@@ -45,10 +45,11 @@ class TableFile:
         parts = part_labels(header.names)
         self._tags |= {at: name for at, name in free.items() if name in parts and at in header.texts}
         wordy = {name.lower(): at for at, name in free.items() if at in header.texts or not header.cells(at)}
-        self._tags |= {wordy[tag.lower()]: tag for tag in config.input.group_by if tag.lower() in wordy}
+        groups = {wordy[tag.lower()]: tag for tag in config.input.group_by if tag.lower() in wordy}
+        self._keys: list[int] = []
+        self._tags |= {at: tag for at, tag in groups.items() if not self._tells_apart(at)}  # as one host's services do
         rest = [at for at in free if at not in (*self._truth, *self._tags)]
         rest = [at for at in rest if at not in header.named(_NOTES)]
-        self._keys: list[int] = []
         self._keys += self._key_columns(rest)
         if self._host is None and [bare(free[at]) for at in self._keys] == ["series"]:  # Grafana's series as rows
             self._host = self._keys.pop()
@@ -94,7 +95,7 @@ class TableFile:
                     continue
                 skipped.skip("row", where, why)
             if cells.block and not good.all():
-                self._check_one_header(cells.block)
+                self._check_one_header(cells.block, cells.lines[~good])
             samples = Samples(layouts, layout, time, cells.values, truth)
             yield samples if good.all() else samples.take(good)
 
@@ -170,14 +171,15 @@ class TableFile:
                     "what to watch, set files.host_column to it; if the metric, keep one column of numbers, named value"
                 )
 
-    def _check_one_header(self, block: Block) -> None:
+    def _check_one_header(self, block: Block, suspects: Rows) -> None:
         """Files joined with cat may list their columns in different orders."""
         header = self._sheet.header
         names = list(filter(None, map(bare, header.names)))
         if (time := bare(header.names[self._time[0]])) not in TIME_NAMES:
             return
-        for number, line in enumerate(block.lines(), block.line):
-            if time in line.lower() and number > header.line:
+        lines = block.lines()
+        for number in suspects.tolist():
+            if time in (line := lines[number - block.line]).lower():
                 cells = list(filter(None, map(bare, line.split(header.separator))))
                 if time in cells and cells != names and len(set(cells) & set(names)) > 1:
                     raise UserError(

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from monitor import files
+from monitor.config import Config
 from monitor.errors import UserError
 from monitor.files import order
 from tests.files.reading import T, rows, write
@@ -79,3 +81,17 @@ def test_an_answer_of_prometheus_is_read(tmp_path, indent):
 def test_a_refusal_names_its_cause(tmp_path, text, cause):
     with pytest.raises(UserError, match=cause):
         rows(write(tmp_path, text))
+
+
+@pytest.mark.parametrize("kind", ["csv", "json"])
+def test_a_tag_names_the_hosts_group_unless_it_tells_its_series_apart(tmp_path, kind):
+    series = {"mail": 1, "shop": 2}
+    lines = [f"{T + 60 * tick},a,db,{name},{value}\n" for tick in range(9) for name, value in series.items()]
+    result = [
+        {"metric": {"instance": "a", "role": "db", "service": name}, "values": [[T, str(value)]]}
+        for name, value in series.items()
+    ]
+    texts = {"csv": "time,host,role,service,value\n" + "".join(lines), "json": json.dumps({"data": {"result": result}})}
+    [samples] = files.read([write(tmp_path, texts[kind])], Config())
+    assert [each.tags for each in samples.layouts] == [{"role": "db"}]
+    assert samples.values[0].tolist() == [1, 2]
