@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from monitor import snapshot
-from monitor.engine.results import Result
 from monitor.errors import UserError
 from monitor.events import moment
 from monitor.samples import Samples
+lazy from monitor import snapshot
 lazy from monitor.engine.pipeline import Engine
+lazy from monitor.engine.results import Result
 
-Sink = Callable[[Samples, Result], object]
+type Sink = Callable[[Samples, Result], object]
 
 log = logging.getLogger(__name__)
 

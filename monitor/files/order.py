@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor import snapshot
-from monitor.engine.results import State
 from monitor.samples import Floats, Layout, Rows, Samples
+lazy from monitor import snapshot
 lazy from monitor.engine.clock import digests
+lazy from monitor.engine.results import State
 lazy from monitor.intake.arrival import Arrivals
 
 RUN = 1 << 21  # numbers sorted in memory at once

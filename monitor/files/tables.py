@@ -13,10 +13,11 @@ from msgspec import inspect
 lazy import pyarrow.parquet as pq
 
 from monitor.atomic import replacing
-from monitor.engine.results import Result
 from monitor.errors import UserError
-from monitor.files import columns, scores
+from monitor.files import columns
 from monitor.samples import Samples
+lazy from monitor.engine.results import Result
+lazy from monitor.files import scores
 
 ROW_GROUP_BYTES = 16 << 20
 

@@ -13,10 +13,20 @@ from monitor.daemon.stages.base import Progress
 from monitor.demo import Simulation
 from monitor.engine.clock import StreamClock
 from monitor.kafka import MAX_RECORD, CommittedOffset
+from monitor.samples import MAX_METRICS, Samples
 from tests.incidents import incident
 
 REPORT = msgspec.json.encode(wire.EventBatch(0, 5, incident("web-1", 0, 60)))
 COMMAND = msgspec.json.encode(Freeze("web-*"))
+
+
+def test_one_wide_host_does_not_widen_the_others_packed_samples():
+    small = Simulation(100).samples(0, 20)
+    wide = Samples.of([(small.time[-1], "wide", {f"m{each}": each for each in range(MAX_METRICS)})])
+    both = Samples.join([small, wide])
+    [alone], [together] = (StreamClock().batch(each).pack(MAX_RECORD) for each in (small, both))
+    assert len(together) < 1.1 * len(alone)
+    assert list(wire.read_work(wire.seal(together), together).samples) == list(both)
 
 
 def spoiled(record):

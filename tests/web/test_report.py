@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 from playwright.sync_api import expect
 
+import outlierd
 from monitor.config import Config
 from monitor.demo import Fault, Simulation
 from monitor.engine.pipeline import Engine
@@ -37,6 +38,23 @@ def test_a_report_explains_a_replay_with_no_other_file(page, tmp_path):
     assert page.get_by_role("button", name="Reset").count() == 0
     assert page.evaluate("window.hacked") is None
     assert fetched == [path.as_uri()]
+
+
+def test_a_replay_shows_its_report_in_a_notebook_and_its_links_stay_there(page, tmp_path):
+    samples = Simulation(2, faults=[Fault("runaway", 0, 350, 30)]).samples(0, 400)
+    found = outlierd.replay({"timestamp": at, "host": host, **values} for at, host, values in samples)
+    (notebook := tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{found._repr_html_()}", "utf-8")
+    page.goto(notebook.as_uri())
+    output = page.frame_locator("iframe")
+    output.get_by_role("searchbox").fill("web")
+    expect(output.locator(".host-row b")).to_have_text(["web-01"])
+    output.locator(".incident-row").click()
+    expect(output.locator(".story tbody th").first).to_have_text("cpu")
+    assert page.url == notebook.as_uri()
+
+    found.report.write(str(tmp_path / "report.html"))
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator(".incident-row")).to_have_count(1)
 
 
 def test_a_month_of_a_hundred_hosts_is_under_20_mb_and_keeps_a_lone_spike(page, tmp_path):
