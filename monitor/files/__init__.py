@@ -120,7 +120,7 @@ def _in_order(
     file = file or TableFile(_sheet(source, config), config, classes)
     batches: Iterator[Samples] = map(tally.count, file.samples(tally))
     if isinstance(file, TableFile) and file.long:
-        yield from pivot(sorter.sort(batches))
+        yield from pivot(file.checked(sorter.sort(batches)))
         return
     if not file.may_be_export:
         yield from batches
@@ -131,7 +131,7 @@ def _in_order(
     is_export, batches = order.OrderProbe().finds_export(held if whole else file.samples()), chain(held, batches)
     del held
     if is_export:
-        yield from sorter.sort(batches)
+        yield from file.checked(sorter.sort(batches)) if isinstance(file, TableFile) else sorter.sort(batches)
     elif source.size is not None:
         yield from batches
     else:

@@ -14,8 +14,8 @@ lazy import pyarrow.parquet as pq
 
 from monitor.config.files import Files
 from monitor.errors import UserError
-from monitor.files.columns import PER_SECOND
-from monitor.files.header import TYPICAL_ROWS, Header, tidy
+from monitor.files.columns import PER_SECOND, of_rows
+from monitor.files.header import Header, tidy, typical
 from monitor.files.sheet import Cells, Sheet, Words
 from monitor.files.source import Tally
 
@@ -67,10 +67,14 @@ class ArrowSheet(Sheet):
             raise UserError(f"{source.name}: two columns have the same name")
         if not names:
             raise UserError(f"{source.name} has no column of times, numbers or text")
-        top = next(iter(source.batches(TYPICAL_ROWS, names)))
+        self._rows = _CELLS // len(names) + 1
+        top = next(iter(source.batches(self._rows, names)))
+        chosen = of_rows(np.array(typical(len(top))))
         with self._casting():
-            typical = [[tidy(cell or "") for cell in _as_text(top[name]).to_pylist()] for name in names]
-        header = Header(source.name, 0, "", list(map(tidy, names)), list(map(list, zip(*typical, strict=True))))
+            cells = [
+                [tidy(cell or "") for cell in _as_text(_decoded(each).take(chosen)).to_pylist()] for each in top.columns
+            ]
+        header = Header(source.name, 0, "", list(map(tidy, names)), list(map(list, zip(*cells, strict=True))))
         # A column that is empty at the top is known by its type.
         header.texts = [
             at
@@ -84,7 +88,7 @@ class ArrowSheet(Sheet):
 
     def cells(self, texts: Sequence[int], numeric: Sequence[int], tally: Tally | None = None) -> Iterator[Cells]:
         names, done, source = {at: self._fields[at].name for at in (*texts, *numeric)}, 0, self._source
-        for batch in source.batches(_CELLS // len(self._fields) + 1, list(names.values())):
+        for batch in source.batches(self._rows, list(names.values())):
             lines = np.arange(done, done + len(batch)) + 1
             with self._casting():
                 words = {at: Words.of(_encoded(batch[names[at]])) for at in texts}
@@ -111,8 +115,8 @@ def _plain(kind: Any) -> Any:
 
 def _is_usable(field: Any) -> bool:
     kind = _plain(field.type)
-    if _UNNAMED_INDEX.fullmatch(field.name):
-        return bool(pa.types.is_timestamp(kind))
+    if _UNNAMED_INDEX.fullmatch(field.name) and _is_numeric(kind):  # the rows' numbers
+        return False
     return not (pa.types.is_nested(kind) or pa.types.is_interval(kind) or isinstance(kind, pa.BaseExtensionType))
 
 

@@ -34,7 +34,11 @@ def of_texts(distinct: Sequence[str | None], codes: Rows) -> Any:
     encoded = [(each or "").encode(errors="replace") for each in distinct]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     texts = _column(pa.string(), np.array([each is not None for each in distinct], bool), offsets, b"".join(encoded))
-    return texts.take(_column(pa.int64(), np.ones(len(codes), bool), np.ascontiguousarray(codes, np.int64)))
+    return texts.take(of_rows(codes))
+
+
+def of_rows(rows: Rows) -> Any:
+    return _column(pa.int64(), np.ones(len(rows), bool), np.ascontiguousarray(rows, np.int64))
 
 
 def _column(kind: Any, valid: NDArray[np.bool_], *data: NDArray[Any] | bytes) -> Any:

@@ -43,6 +43,11 @@ def split(line: str, separator: str) -> list[str]:
         return [line]
 
 
+def typical(rows: int) -> list[int]:
+    """Of so many rows, those that stand for all: the first ones, and as many from the rest."""
+    return [*range(min(rows, TYPICAL_ROWS)), *range(TYPICAL_ROWS, rows, rows // TYPICAL_ROWS + 1)]
+
+
 def is_date(cell: str) -> bool:
     return bool(dates.readings(cell) or dates.COMPACT.fullmatch(cell))
 
@@ -98,9 +103,7 @@ class Header:
         if best is None or not any(likeness(best)[:2]) or not any(rows[best]):
             raise UserError(f"{name} has no row of column names, such as timestamp,host,cpu, above its values")
         line, names = top[best][0], rows[best]
-        body = lines[line:]
-        typical = body[:TYPICAL_ROWS] + body[TYPICAL_ROWS :: len(body) // TYPICAL_ROWS + 1]
-        padded = [split(each, separator) + [""] * len(names) for each in typical]
+        padded = [split(lines[line + at], separator) + [""] * len(names) for at in typical(len(lines) - line)]
         header = cls(f"{name}, line {line}", line, separator, names, [row[: len(names)] for row in padded])
         header._read_notes(rows[:best])
         return header

@@ -5,13 +5,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from monitor.config import Config
 from monitor.errors import UserError
 from monitor.files import numbers
-from monitor.files.header import TIME_NAMES, bare
+from monitor.files.header import TIME_NAMES, TYPICAL_ROWS, bare
 from monitor.files.sheet import Cells, Sheet
 from monitor.files.source import Block, Tally
 from monitor.files.stamps import Stamps, time_columns
@@ -60,7 +61,10 @@ class TableFile:
         shouted = "".join(header.names).isupper()
         self._metrics = tuple(_metric_name(free[at], known, shouted) for at in self._numeric)
         self._check_names()
-        self._check_rows_differ([at for at in free if at in header.texts and at not in (*self._truth, *self._keys)])
+        used = (*self._truth, *self._keys, self._host)
+        self._words = [at for at in free if at in header.texts and at not in used]
+        if telling := [at for at in self._words if self._tells_apart(at)]:
+            raise self._merged(telling[:1])
         sheet.settle_decimal(self._numeric)
         for at in sorted({*rest} & {*header.texts}):
             log.info(
@@ -98,6 +102,16 @@ class TableFile:
                 self._check_one_header(cells.block, cells.lines[~good])
             samples = Samples(layouts, layout, time, cells.values, truth)
             yield samples if good.all() else samples.take(good)
+
+    def checked(self, in_order: Iterator[Samples]) -> Iterator[Samples]:
+        """Where series come one after another, only the sorted rows show that they share hosts and times."""
+        for samples in islice(in_order, bool(self._words)):
+            top = samples.take(slice(TYPICAL_ROWS))
+            keys = [(top.layouts[at][:2], time) for at, time in zip(top.layout, top.time, strict=True)]
+            if _many_more(len(set(zip(keys, map(bytes, top.values), strict=True))), len(set(keys))):
+                raise self._merged(self._words)
+            yield samples
+        yield from in_order
 
     def _layouts(self, cells: Cells, whose: list[int]) -> tuple[list[Layout], Rows]:
         layout, first = np.zeros(len(cells.lines), np.int64), np.arange(len(cells.lines))[:1]
@@ -144,9 +158,9 @@ class TableFile:
         key = [at for at in (*self._time, self._host, *self._keys) if at is not None]
 
         def distinct(columns: list[int]) -> int:
-            return len({tuple(row[at] for at in columns) for row in self._sheet.header.rows[:200]})
+            return len({tuple(row[at] for at in columns) for row in self._sheet.header.rows[:TYPICAL_ROWS]})
 
-        return distinct([*key, column]) > 1.4 * distinct(key) + 1
+        return _many_more(distinct([*key, column]), distinct(key))
 
     def _check_names(self) -> None:
         header = self._sheet.header
@@ -161,15 +175,14 @@ class TableFile:
         if count > 1:
             raise UserError(f"{header.where}: {count} columns are named {name!r}: rename or remove all but one")
 
-    def _check_rows_differ(self, texts: list[int]) -> None:
+    def _merged(self, columns: list[int]) -> UserError:
         """Rows that share a host and a time would be dropped as repeats, although a column tells them apart."""
         header = self._sheet.header
-        for at in texts:
-            if self._tells_apart(at):
-                raise UserError(
-                    f"{header.where}: rows with the same time differ in the column {header.names[at]!r}. If it names "
-                    "what to watch, set files.host_column to it; if the metric, keep one column of numbers, named value"
-                )
+        names = " or ".join(repr(header.names[at]) for at in columns)
+        return UserError(
+            f"{header.where}: rows with the same time differ in the column {names}. If it names what to watch, "
+            "set files.host_column to it; if the metric, call it metric, beside one column of numbers named value"
+        )
 
     def _check_one_header(self, block: Block, suspects: Rows) -> None:
         """Files joined with cat may list their columns in different orders."""
@@ -198,6 +211,11 @@ def label(text: str, classes: list[str] | None) -> float:
     if text not in classes:
         classes.append(text)
     return classes.index(text)
+
+
+def _many_more(rows: int, moments: int) -> bool:
+    """Than a few repeated samples would explain."""
+    return rows > 1.4 * moments + 1
 
 
 def _metric_name(name: str, known: dict[str, str], shouted: bool) -> str:

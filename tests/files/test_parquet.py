@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
@@ -84,6 +85,19 @@ def test_a_long_export_host_after_host_gives_the_samples_of_a_csv_file(tmp_path,
     frame.to_parquet(tmp_path / "long.parquet", row_group_size=7)
     assert rows(tmp_path / "long.parquet") == rows(write(tmp_path, frame.to_csv(index=False)))
     assert rows(tmp_path / "long.parquet")[-1] == (T + 60 * 39, "b", {"cpu": 39.5, "load": 39.5})
+
+
+@pytest.mark.parametrize("save", [pd.DataFrame.to_parquet, partial(pd.DataFrame.to_csv, index=False)])
+def test_series_that_come_one_after_another_are_never_merged(tmp_path, save):
+    series = [(T + 60 * n, name, len(name)) for name in ("sda", "nvme0") for n in range(300)]
+    frame, path = pd.DataFrame(series, columns=["time", "device", "value"]), tmp_path / "a"
+    save(frame, path)
+    assert rows(path)[-1] == (T + 60 * 299, "a", {"sda": 3, "nvme0": 5})
+    save(frame.assign(queue=1), path)
+    with pytest.raises(UserError, match="differ in the column 'device'"):
+        rows(path)
+    save(frame.assign(value=1, queue=1), path)  # mere repeats
+    assert len(rows(path)) == 600
 
 
 def test_a_plain_table_keeps_its_text(tmp_path):

@@ -116,7 +116,15 @@ def test_settings_come_from_a_dict_or_a_file_and_never_from_the_working_folder(t
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(FRAME[["host", "cpu"]], "is the time"), (FRAME[:0], "no usable sample"), ([], "no usable sample")],
+    [
+        (FRAME[["host", "cpu"]], "is the time"),
+        (
+            pd.concat({host: own.set_index("timestamp")[["cpu"]] for host, own in FRAME.groupby("host")}),
+            "differ in the column",
+        ),
+        (FRAME[:0], "no usable sample"),
+        ([], "no usable sample"),
+    ],
 )
 def test_a_refusal_names_its_cause(data, cause):
     with pytest.raises(outlierd.UserError, match=cause):
