@@ -1,12 +1,16 @@
 """Hosts whose true figures are known, however their devices are stacked and their series are named or copied."""
 
 import json
+from pathlib import Path
 
 import pytest
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
 from benchmarks.agents import START
+from benchmarks.agents_trial import HOST, KNOWN
+from monitor import files
+from monitor.config import Config
 from tests.intake.feeding import rows
 
 both_encodings = pytest.mark.parametrize(
@@ -16,6 +20,15 @@ both_encodings = pytest.mark.parametrize(
 
 def readings(records, metric):
     return [values[metric] for _, _, values in rows(records) if metric in values]
+
+
+@pytest.mark.parametrize("agent", ["telegraf", "collector"])
+def test_a_real_agents_records_give_the_true_figures(agent):
+    """As `python -m benchmarks.agents_trial --captures tests/intake/captures` recorded them."""
+    [samples] = files.read([Path(__file__).with_name("captures") / f"{agent}.jsonl.gz"], Config())
+    first, *later = (values for _, _, values in samples)
+    assert later == [pytest.approx(KNOWN | {"disk_used_percent": first["disk_used_percent"]}, rel=0.01)] * 3
+    assert {(each.host, each.parts["disk_used_percent"]) for each in samples.layouts} == {(HOST, "/tmp")}
 
 
 @pytest.mark.parametrize(
