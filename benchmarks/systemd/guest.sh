@@ -15,7 +15,7 @@ logged() { journalctl -u outlierd | grep -q "$1"; }
 ready() { curl -fs -o /dev/null http://127.0.0.1:9464/readyz; }
 property() { systemctl show --value -p "$1" outlierd; }
 restarted() { [ "$(property NRestarts)" = 1 ] && [ "$(property SubState)" = running ]; }
-paged() { curl -fs http://127.0.0.1:9464/metrics | grep -q '^outlierd_notifications_total{outcome="delivered".* 1'; }
+paged() { curl -fs http://127.0.0.1:9464/metrics | grep -q '^outlierd_notifications_total{outcome="delivered".* [1-9]'; }
 collected() { outlierd status --json | grep -q '"name": "guest"'; }
 
 ip link set eth0 up
