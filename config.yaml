@@ -88,9 +88,9 @@ input:
   mappings: {}
 
 files:
-  # The CSV column with the time. Unset: found by name or content.
+  # A table's time column. Unset: found by name or content.
   time_column: null
-  # The CSV column with the host. Unset: found by name.
+  # A table's host column. Unset: found by name.
   host_column: null
   # Whether a CSV file writes 1.5 or 1,5. Unset: taken from the file's numbers. One of `point`, `comma`.
   decimal: null

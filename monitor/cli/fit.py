@@ -58,7 +58,7 @@ def fit(
 ) -> None:
     """Train a model on recorded metrics or on a plain table, and save it.
 
-    A FILE is anything that `replay` reads, a CSV file with no time or host, or a KDD file as published.
+    A FILE is anything that `replay` reads, a table with no time or host, or a KDD file as published.
     Rows that are labelled as faults are not learned as normal.
     """
 

@@ -39,7 +39,7 @@ def lof(
 ) -> None:
     """Give each row of a table its exact local outlier factor among all the others.
 
-    A FILE is a CSV file or a KDD file as published. About 1 is ordinary, and higher is stranger. Labels are not used.
+    A FILE is CSV, Parquet or a KDD file as published. About 1 is ordinary, and higher is stranger. Labels are not used.
     """
 
     check_outputs([output], paths)

@@ -1,4 +1,4 @@
-"""What a CSV file may leave in doubt."""
+"""What a table may leave in doubt."""
 
 from typing import Literal
 
@@ -8,8 +8,8 @@ from monitor.config.base import Section
 
 
 class Files(Section):
-    time_column: str | None = Field(None, description="The CSV column with the time. Unset: found by name or content.")
-    host_column: str | None = Field(None, description="The CSV column with the host. Unset: found by name.")
+    time_column: str | None = Field(None, description="A table's time column. Unset: found by name or content.")
+    host_column: str | None = Field(None, description="A table's host column. Unset: found by name.")
     decimal: Literal["point", "comma"] | None = Field(
         None, description="Whether a CSV file writes 1.5 or 1,5. Unset: taken from the file's numbers."
     )

@@ -198,7 +198,7 @@ class Rig(contextlib.ExitStack):
 
 def address(worker):
     """The latest address of a started worker's page."""
-    return worker.wait_for(lambda: re.findall(r"http://127\.0\.0\.1:\d+", worker.log))[-1]
+    return worker.wait_for(lambda: re.findall(r"The page is at (http://127\.0\.0\.1:\d+)", worker.log))[-1]
 
 
 def status(url):
