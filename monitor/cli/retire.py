@@ -1,13 +1,17 @@
 import click
 
-from monitor.cli._remote import Daemon, remote
+from monitor.cli._remote import Daemon, steering
 lazy from monitor.commands import Retire
+
+EFFECT = "They are watched again if they come back after a break."
 
 
 @click.command()
-@click.argument("host")
-@remote
-def retire(daemon: Daemon, host: str) -> None:
-    """Say that a host is gone for good, which ends its incidents."""
+@click.argument("hosts")
+@steering
+def retire(daemon: Daemon, hosts: str, note: str, yes: bool) -> None:
+    """Say that some hosts are gone for good, which ends their incidents.
 
-    daemon.send(Retire(host), f"Retired {host}.")
+    HOSTS is names, patterns or labels, in quotes: 'web-1, web-2', 'db-*' or 'team=shop'.
+    """
+    daemon.send(Retire(hosts=hosts, note=note), lambda touched: f"Retire {hosts} ({touched}). {EFFECT}", yes)

@@ -1,15 +1,9 @@
 import json
-from datetime import datetime
 from typing import Any
-lazy from zoneinfo import ZoneInfo
 
 import click
 
-from monitor import terminal
-from monitor.cli._remote import Daemon, remote
-from monitor.terminal import printable
-
-COLOURS = terminal.COLOURS | {"incident": "red", "silent": "yellow", "normal": "green"}
+from monitor.cli._remote import Daemon, describe_rule, local, remote, table
 
 
 @click.command()
@@ -20,22 +14,20 @@ COLOURS = terminal.COLOURS | {"incident": "red", "silent": "yellow", "normal": "
 def status(daemon: Daemon, search: str, limit: int, as_json: bool) -> None:
     """Show a running daemon's view: its health, open incidents and strangest hosts.
 
-    SEARCH narrows the lists to part of a name, a state or a label's value. It exits with 3 if a worker is not ready.
+    SEARCH narrows the lists to what the page's search box would find. It exits with 3 if a worker is not ready.
     """
     fleet, incidents = (daemon.get(path, search=search, limit=limit) for path in ("fleet", "incidents"))
     if as_json:
         click.echo(json.dumps({"fleet": fleet, "incidents": incidents}, indent=2))
     else:
-        _describe(fleet, incidents)
+        _describe(fleet, incidents, daemon.get("rules", limit=limit))
     if any(worker["problem"] for worker in fleet["workers"]):
         raise SystemExit(3)
 
 
-def _describe(fleet: dict[str, Any], incidents: dict[str, Any]) -> None:
-
+def _describe(fleet: dict[str, Any], incidents: dict[str, Any], rules: dict[str, Any]) -> None:
     def when(time: float | str) -> str:
-        moment = datetime.fromisoformat(time).timestamp() if isinstance(time, str) else time
-        return f"{datetime.fromtimestamp(moment, ZoneInfo(fleet['timezone'])):%Y-%m-%d %H:%M %Z}"
+        return local(time, fleet["timezone"])
 
     def counted(counts: dict[str, int]) -> str:
         return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
@@ -51,15 +43,17 @@ def _describe(fleet: dict[str, Any], incidents: dict[str, Any]) -> None:
         *(["not watched", f"{host}: scoring it failed"] for host in fleet["quarantined"]),
         ["lag", f"{fleet['lag']:,} records"],
         ["rejected", counted(fleet["rejected"])],
-        *(["maintenance", f"{w['hosts']} from {when(w['start'])} to {when(w['end'])}"] for w in fleet["maintenance"]),
     ]
-    _table("Daemon", facts)
+    table("Daemon", facts)
     info = incidents["info_count"]
-    _table(
+    table(
         f"Open incidents: {incidents['open_count']:,}" + f" ({info:,} info)" * bool(info),
         [[each["id"], each["severity"], when(each["started_at"]), each["summary"]] for each in incidents["open"]],
     )
-    _table(f"Strangest hosts: {len(fleet['hosts'])} of {fleet['matches']:,}", list(map(_host, fleet["hosts"])))
+    if rules["rules"]:
+        more = " (`outlierd rules` lists the rest)" * rules["more"]
+        table(f"Rules in force{more}", [describe_rule(rule, fleet["timezone"]) for rule in rules["rules"]])
+    table(f"Strangest hosts: {len(fleet['hosts'])} of {fleet['matches']:,}", list(map(_host, fleet["hosts"])))
 
 
 def _host(host: dict[str, Any]) -> list[str]:
@@ -67,13 +61,3 @@ def _host(host: dict[str, Any]) -> list[str]:
     return [host["name"], state, "-" if host["score"] is None else f"{host['score']:.2f}", "frozen" * host["frozen"]]
 
 
-def _table(title: str, rows: list[list[str]]) -> None:
-    rows = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    click.secho(title, bold=True)
-    for *cells, last in rows:
-        padded = [
-            click.style(cell.ljust(width), fg=COLOURS.get(cell)) for cell, width in zip(cells, widths, strict=False)
-        ]
-        click.echo("  ".join(["", *padded, last]).rstrip())
-    click.echo()

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 MAX_LENGTH = 4000
+BUILT_IN = ("host", "group")  # keys that need no entry in `input.labels`
 
 _WILDCARD = re.compile(r"[*?[]")
 _BRACKETS = r"\[[^\]]{1,255}\]"
@@ -53,6 +54,13 @@ def _sorted(selector: str) -> tuple[set[str], list[Alternative]]:
 def matches(selector: str, name: str, labels: Mapping[str, str]) -> bool:
     names, rest = _sorted(selector)
     return name in names or any(_fits(name, each.name or "*") and each.holds_for(name, labels) for each in rest)
+
+
+def chooses(selector: str | None, group: str | None, name: str | None, labels: Mapping[str, str]) -> bool:
+    """Whether a host or an incident passes both filters, each of which may be absent."""
+    return all(
+        matches(each, name or "", labels) for each in (selector, group and f'group="{group.strip()}"') if each
+    )
 
 
 def includes(selector: str, other: str) -> bool:

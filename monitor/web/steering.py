@@ -1,0 +1,132 @@
+"""A command on its way in. The engine ignores what does not apply, so a slip is caught while there is someone to tell."""
+
+import re
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+from starlette.exceptions import HTTPException
+
+from monitor.commands import Accept, Command, Freeze, Maintenance, Missed, Reset, Retire, Stretch, Undo
+from monitor.config import Config
+from monitor.engine import selector
+from monitor.engine.incidents.machine import REMEMBERED
+from monitor.engine.scorer import LEARNABLE
+from monitor.samples import MAX_NAME_LENGTH, MAX_TIME
+from monitor.web.incidents import Incident
+from monitor.web.views import NAMED, Query, RuleView
+
+MAX_NOTE = 500
+MAX_STANDING = 1000  # windows and freezes
+MAX_ACCEPTED = 2000  # incidents in one command, which has to fit one Kafka record
+
+
+class Prepared(NamedTuple):
+    command: Command
+    matches: int  # the hosts that it touches now
+    names: list[str]  # the first of them
+
+
+def checked(command: Command, config: Config) -> Command:
+    """What can be told from the command alone."""
+    if not re.fullmatch(r"[\w.:-]{0,64}", command.id, re.ASCII) or len(command.note) > MAX_NOTE:
+        raise HTTPException(400, f"an `id` has up to 64 letters and digits, and a `note` up to {MAX_NOTE} characters")
+    if len(getattr(command, "host", "")) > MAX_NAME_LENGTH:
+        raise HTTPException(400, f"a host's name has at most {MAX_NAME_LENGTH} characters")
+    if isinstance(command, Maintenance | Missed) and not 0 <= command.start <= command.end < MAX_TIME:
+        raise HTTPException(400, "`start` and `end` are Unix seconds, and `end` is not before `start`")
+    if isinstance(command, Accept | Reset | Retire):
+        single = command.host or getattr(command, "incident", "")
+        if bool(single) == bool(command.hosts):
+            raise HTTPException(400, "give either one `host` or `incident`, or a selector in `hosts`")
+        if single:
+            return command
+    if isinstance(command, Missed | Undo):
+        return command
+    if len(command.hosts) > selector.MAX_LENGTH or not (alternatives := selector.parse(command.hosts)):
+        raise HTTPException(400, f"`hosts` is names, patterns or labels, in 1 to {selector.MAX_LENGTH} characters")
+    for key in {key for each in alternatives for key, _ in each.labels} - {*selector.BUILT_IN, *config.input.labels}:
+        raise HTTPException(400, f"no host can have the label {key!r}, since input.labels does not list it")
+    return replace(command, hosts=command.hosts.strip())
+
+
+def target(command: Command) -> str:
+    """The selector of the hosts that it names."""
+    return getattr(command, "hosts", "") or selector.literally(getattr(command, "host", "")) or "*"
+
+
+def rules_wanted(command: Command) -> Query:
+    """Those that `prepare` needs."""
+    if isinstance(command, Undo):
+        return Query(id=command.rule.strip())
+    return Query(limit=MAX_STANDING if isinstance(command, Maintenance | Freeze) else 0)
+
+
+def prepare(command: Command, fleet: dict[str, Any], rules: list[RuleView], incidents: Sequence[Incident]) -> Prepared:
+    """`fleet` is the view of its `target`."""
+    command = replace(command, id=command.id or secrets.token_hex(5), given_at=round(fleet["now"], 3), clock=0.0)
+    matches, names = fleet["matches"], sorted(host.name for host in fleet["hosts"])
+    # Kafka reaches a worker that this one cannot, and a worker that is starting will read the command later.
+    certain = not any(worker["problem"] for worker in fleet["workers"])
+    match command:
+        case Accept():
+            stretches = _stretches(command, incidents, fleet["clock"])
+            names = sorted({each.host for each in stretches})
+            if certain and command.host and not matches:
+                raise HTTPException(410, f"{command.host} has been forgotten, so there is nothing left to teach")
+            return Prepared(replace(command, stretches=stretches), len(names), names[:NAMED])
+        case Undo():
+            if certain and not rules:
+                raise HTTPException(404, f"no rule in force has the id {command.rule!r}")
+            matches, names = (rules[0].matches, rules[0].names) if rules else (0, [])
+            command = replace(command, rule=command.rule.strip())
+        case Maintenance() | Freeze():
+            adds = command.frozen if isinstance(command, Freeze) else command.start < command.end
+            if adds and sum(isinstance(each.rule, Maintenance | Freeze) for each in rules) >= MAX_STANDING:
+                raise HTTPException(409, f"{MAX_STANDING} windows and freezes are in force: undo some first")
+            # It is no error to name hosts that have yet to report, but such a name seldom has a space in it.
+            if not matches and any(re.search(r"[\s;]", each.name) for each in selector.parse(command.hosts)):
+                raise HTTPException(400, f"no host matches {command.hosts!r}: put commas between names")
+        case Reset() | Retire() if certain and not matches:
+            raise HTTPException(404, f"no host is named {command.host or command.hosts!r}")
+        case Missed():
+            matches, names = 1, [command.host]
+            if certain and not fleet["matches"] and all(each.host != command.host for each in incidents):
+                raise HTTPException(404, f"no host is named {command.host!r}")
+    return Prepared(command, matches, names)
+
+
+def _stretches(command: Accept, incidents: Sequence[Incident], now: float) -> tuple[Stretch, ...]:
+    """One incident, a fleet incident's members, or all that are open on some hosts."""
+    learnable = [each for each in incidents if each.host and each.kind in LEARNABLE]
+    if command.hosts:
+        chosen = [e for e in learnable if not e.resolved_at and selector.matches(command.hosts, e.host or "", e.labels)]
+        if not chosen:
+            raise HTTPException(404, f"no anomaly or trend is open on {command.hosts!r}")
+    else:
+        named = next((each for each in incidents if each.id == command.incident), None)
+        if not named or command.host not in ("", named.host):
+            raise HTTPException(404, f"{command.host or 'the daemon'} has no incident {command.incident!r}")
+        if not (chosen := [each for each in learnable if command.incident in (each.id, each.parent)]):
+            raise HTTPException(400, f"this {named.kind} incident has no samples of its own to learn")
+        if not (chosen := _remembered(chosen, learnable)):
+            raise HTTPException(410, f"only a host's last {REMEMBERED} incidents can still be learned")
+    if len(chosen) > MAX_ACCEPTED:
+        raise HTTPException(413, f"that is {len(chosen)} incidents, and at most {MAX_ACCEPTED} can be accepted at once")
+
+    def stretch(each: Incident) -> Stretch:
+        end = each.resolved_at.timestamp() if each.resolved_at else max(now, each.opened_at.timestamp())
+        return Stretch(each.host or "", each.id, each.started_at.timestamp(), end)
+
+    return tuple(map(stretch, chosen))
+
+
+def _remembered(chosen: list[Incident], everything: list[Incident]) -> list[Incident]:
+    later, forgotten = Counter[str | None](), set()
+    for each in sorted((each for each in everything if each.resolved_at), key=lambda e: e.resolved_at or 0, reverse=True):
+        later[each.host] += 1
+        if later[each.host] > REMEMBERED:
+            forgotten.add(each.id)
+    return [each for each in chosen if each.id not in forgotten]
