@@ -21,7 +21,7 @@ class _Command(
 
 
 class Stretch(msgspec.Struct, frozen=True):
-    """When one host's incident lasted."""
+    """When one incident lasted. A group's has no host."""
 
     host: str
     incident: str

@@ -49,6 +49,7 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     reason: Reason | None = None
     parent: str | None = None
     group: str | None = None
+    member_of: str | None = None  # its host's group
     hosts: tuple[str, ...] = ()  # the first of a group's that are in it
     size: int | None = None  # how many hosts are in it
     seconds_left: float | None = None

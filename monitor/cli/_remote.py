@@ -2,11 +2,11 @@
 
 import functools
 import sys
-from datetime import datetime
-lazy from zoneinfo import ZoneInfo
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+lazy from zoneinfo import ZoneInfo
 
 import click
 lazy import httpx
@@ -78,7 +78,7 @@ def steering(function: Callable[..., None]) -> Callable[..., None]:
 
 def touched(rule: dict[str, Any]) -> str:
     """So that a slip shows. It is no error to name hosts that have yet to report."""
-    count, names = rule["matches"], rule["names"][:8]
+    count, names = int(rule["matches"]), rule["names"][:8]
     return f"{count or 'no'} host{'s' * (count != 1)} now{': ' * bool(names)}{', '.join(names)}" + ", ..." * (count > 8)
 
 
@@ -90,10 +90,12 @@ def local(time: float | str, zone: str) -> str:
 def describe_rule(rule: dict[str, Any], zone: str) -> list[str]:
     """A row for `table`."""
     kind = "learning" if rule.get("frozen") is False else rule["command"]
-    what = rule.get("hosts") or rule.get("host") or rule["incident"]
+    what = rule.get("hosts") or rule.get("host") or f"incident {rule['incident']}"
     if "start" in rule:
         what += f" from {local(rule['start'], zone)} to {local(rule['end'], zone)}"
-    about = [touched(rule)] * (kind != "missed") + [f"given {local(rule['given_at'] or 0, zone)}"] * bool(rule["given_at"])
+    about = [touched(rule)] * (kind != "missed") + [f"given {local(rule['given_at'] or 0, zone)}"] * bool(
+        rule["given_at"]
+    )
     return [rule["id"], kind, f"{what} ({'; '.join(about)})  {rule['note']}"]
 
 

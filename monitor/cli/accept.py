@@ -13,8 +13,8 @@ lazy from monitor.commands import Accept
 def accept(daemon: Daemon, what: str, note: str, yes: bool) -> None:
     """Say that an incident is normal, so that its like does not page again.
 
-    INCIDENT is the id in an alert or in `outlierd status`, or the incident's link. A fleet incident stands for its
-    hosts' incidents. HOSTS, such as 'web-*' or 'team=shop', stands for all that are open on them.
+    INCIDENT is the id in an alert or in `outlierd status`, or the incident's link. That of a group or the fleet also
+    stands for its hosts' incidents. HOSTS, such as 'web-*' or 'group=web', stands for all that are open on them.
     """
     incident = what.rpartition("incident=")[2].partition("&")[0].strip()
     found = daemon.get("incidents", id=incident)

@@ -21,7 +21,7 @@ lazy from monitor.events import Event, Severity, rank
 @click.option("--since", metavar="TIME", help=f"Only events from then on: {FORMS}.")
 @click.option("--until", metavar="TIME", help="Only events before then.")
 @click.option("--host", metavar="HOSTS", help="Only these names, patterns or labels, such as 'db-*' or 'team=shop'.")
-@click.option("--group", help="Only this group's.")
+@click.option("--group", help="Only those of this group and its hosts.")
 @click.option("--severity", type=click.Choice(list(COLOURS)), default="info", help="The least; `warning` is all pages.")
 @click.option("--json", "as_json", is_flag=True, help="JSON lines on a terminal too.")
 def alerts(
@@ -45,7 +45,9 @@ def alerts(
 
     def wanted(event: Event) -> bool:
         in_time, grave = start <= event.time.timestamp() < end, rank(event.severity) >= rank(severity)
-        return in_time and grave and selector.chooses(host, group, event.host, event.labels)
+        own = event.group or event.member_of
+        chosen = not host or selector.matches(host, event.host or "", selector.with_group(event.labels, own))
+        return in_time and grave and chosen and (not group or group.strip() == own)
 
     with suppress(KeyboardInterrupt):
         for events in read(config.kafka, history, not (since or until) if follow is None else follow):

@@ -6,7 +6,7 @@ lazy import numpy as np
 
 from monitor.cli._cluster import cluster_for, cluster_options
 from monitor.cli._files import files_argument
-from monitor.cli._learning import EXISTING, json_option, label_option, reading, table_option
+from monitor.cli._learning import EXISTING, json_option, label_option, labels_option, reading, table_option
 from monitor.cli._options import config_option
 from monitor.errors import UserError
 lazy from detectors.model import Model
@@ -24,6 +24,7 @@ _UNLABELLED = "no row has a label: add a column `label`, with 1 in an incident a
 @click.option("--compare", type=EXISTING, help="A second configuration, to measure beside the first.")
 @click.option("--model", "models", type=EXISTING, multiple=True, help="Measure this fitted model alone, row by row.")
 @click.option("--threshold", metavar="RULE", help="For --model: a score, or a percentile of these rows' scores.")
+@labels_option
 @label_option
 @table_option
 @cluster_options
@@ -34,6 +35,7 @@ def evaluate(
     compare: Path | None,
     models: tuple[Path, ...],
     threshold: str | None,
+    labels: Path | None,
     label: str | None,
     table: bool,
     workers: int | None,
@@ -42,11 +44,13 @@ def evaluate(
 ) -> None:
     """Measure detection on labelled files, and list the missed incidents and the false pages.
 
-    Labels are in a column `label`: 1 in an incident, 0 outside, and empty where nobody knows.
+    Labels are in a column `label`: 1 in an incident, 0 outside, and empty where nobody knows, or in --labels.
     With --model, a FILE can also be a plain table or a KDD file.
     """
     if models and compare:
         raise click.UsageError("--compare is for configurations; to compare models, repeat --model")
+    if models and labels:
+        raise click.UsageError("--labels is for a backtest, and does not go with --model")
     if models and (workers or scheduler):
         raise click.UsageError("--workers and --scheduler divide a backtest by host, and do not go with --model")
     if not models and (threshold or label or table):
@@ -55,11 +59,15 @@ def evaluate(
         _models(paths, config_path, models, threshold, label, table, as_json)
     else:
         with cluster_for(workers, scheduler) as cluster:
-            _configurations(paths, [config_path, compare] if compare else [config_path], cluster, as_json)
+            _configurations(paths, [config_path, compare] if compare else [config_path], labels, cluster, as_json)
 
 
 def _configurations(
-    paths: tuple[Path, ...], config_paths: list[Path | None], cluster: DaskCluster | None, as_json: bool
+    paths: tuple[Path, ...],
+    config_paths: list[Path | None],
+    labels: Path | None,
+    cluster: DaskCluster | None,
+    as_json: bool,
 ) -> None:
 
     if len(config_paths) > 1:
@@ -67,11 +75,11 @@ def _configurations(
     runs = []
     for path, settings in [(path, config.load(path)) for path in config_paths]:
         try:
-            evaluation = tuning.run(reading(paths, settings, "Evaluating"), settings, cluster)
+            evaluation = tuning.run(reading(paths, settings, "Evaluating", labels), settings, cluster)
         except files.NoTimeColumn as error:
             raise UserError(f"{error}. For a plain table, fit a model and give it with --model") from error
         if not evaluation.labelled:
-            raise UserError(_UNLABELLED)
+            raise UserError(f"no stretch in {labels} holds a sample of these files" if labels else _UNLABELLED)
         runs.append(
             (str(path or "current"), evaluation.measures(), list(evaluation.misses()), list(evaluation.false_pages()))
         )

@@ -17,7 +17,7 @@ def labels(daemon: Daemon, path: Path, implied: bool) -> None:
     if implied:
         incidents = daemon.get("incidents", severity="warning", limit=10_000)
         now = daemon.get("fleet", limit=0)["clock"]
-        found = feedback.implied(incidents["open"] + incidents["resolved"], now) + found
+        found = feedback.with_implied(found, incidents["open"] + incidents["resolved"], now)
     with writing(path) as file:
         file.write(feedback.encode(found))
     click.echo(f"Exported {len(found):,} labelled stretch{'es' * (len(found) != 1)}.", err=True)

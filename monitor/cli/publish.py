@@ -44,3 +44,5 @@ def publish(paths: tuple[Path, ...], config_path: Path | None, speed: float) -> 
     if not sent:
         raise UserError("there was no record to publish")
     click.echo(f"Published {sent:,} records to {', '.join(topics)}.", err=True)
+    if tally.commands:
+        click.echo("The recording's commands were left out: only `replay` gives them again.", err=True)

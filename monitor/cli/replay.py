@@ -12,6 +12,7 @@ lazy from monitor import config, events, files, terminal
 lazy from monitor.cluster import replay as split
 lazy from monitor.engine.pipeline import Engine
 lazy from monitor.files import tables
+lazy from monitor.files.commands import interleave
 lazy from monitor.files.scores import ScoreWriter
 lazy from monitor.replay import Sink, Summary, check_outputs, load, save
 lazy from monitor.web.report import Report
@@ -73,7 +74,8 @@ def replay(
             sinks.append(page.add)
 
         cluster = stack.enter_context(cluster_for(workers, scheduler))
-        results = split.replay(engine, settings, batches, cluster, bands=bool(report), state=bool(save_state))
+        steps = interleave(batches, tally.commands)
+        results = split.replay(engine, settings, steps, cluster, bands=bool(report), state=bool(save_state))
         for samples, result in stack.enter_context(closing(results)):
             for sink in sinks:
                 sink(samples, result)

@@ -16,4 +16,4 @@ def rules(daemon: Daemon, host: str | None, as_json: bool) -> None:
         click.echo(json.dumps(found, indent=2))
         return
     zone = daemon.get("fleet", limit=0)["timezone"]
-    table(f"Rules in force: {len(found['rules']):,}", [describe_rule(rule, zone) for rule in found["rules"]])
+    table(f"Rules in force: {found['count']:,}", [describe_rule(rule, zone) for rule in found["rules"]])

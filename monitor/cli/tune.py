@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from monitor.cli._files import files_argument, progress
-from monitor.cli._learning import json_option, reading
+from monitor.cli._learning import json_option, labels_option, reading
 from monitor.cli._options import config_option
 lazy from monitor import config
 lazy from monitor.learn import printing, tuning
@@ -31,6 +31,7 @@ lazy from monitor.learn.measures import TITLES
     default=0.6,
     help="The share of each host's samples that chooses. The later ones are held aside.",
 )
+@labels_option
 @json_option
 def tune(
     paths: tuple[Path, ...],
@@ -38,6 +39,7 @@ def tune(
     measure: str,
     pages_per_day: float | None,
     validation: float,
+    labels: Path | None,
     as_json: bool,
 ) -> None:
     """Choose `detection.threshold` on the earlier part of recorded metrics, and report on the later part.
@@ -45,7 +47,7 @@ def tune(
     For the page F1, it also fits `detection.weights` to the labels.
     """
     settings = config.load(config_path)
-    batches = list(reading(paths, settings, "Reading"))
+    batches = list(reading(paths, settings, "Reading", labels))
     goal = measure if pages_per_day is None else pages_per_day
     with progress("Tuning") as advance:
         tuned = tuning.tune(batches, settings, validation, goal, lambda each: advance(None, f"threshold {each:g}"))

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from monitor.cluster import POLL, DaskCluster
+from monitor.commands import Command
 from monitor.config import Config
 from monitor.engine.batch import SampleBatch, partition_of
 from monitor.engine.groups.rollup import Progress
@@ -37,15 +38,24 @@ _held: dict[str, tuple[int, Scorer]] = {}  # on a worker: each shard's scorer, a
 
 
 def replay(
-    engine: Engine, config: Config, batches: Iterable[Samples], cluster: DaskCluster | None, bands: bool, state: bool
+    engine: Engine,
+    config: Config,
+    batches: Iterable[Samples | Command],
+    cluster: DaskCluster | None,
+    bands: bool,
+    state: bool,
 ) -> Generator[tuple[Samples, Result]]:
-    """Each batch with what `engine.push` gives for it.
+    """Each batch with what `engine.push` gives for it, and each command's events with no samples.
 
     On a cluster, traces have values and usual ranges only with `bands`, and the engine ends up with what was learned
     only with `state`.
     """
     if cluster is None:
-        yield from ((samples, engine.push(samples)) for samples in batches)
+        for each in batches:
+            if isinstance(each, Samples):
+                yield each, engine.push(each)
+            elif events := engine.apply(each):
+                yield Samples.of([]), Result(events)
     else:
         yield from _on_cluster(engine, config, batches, cluster, bands, state)
     if not state and (events := engine.finish()):  # saved state holds them for whoever goes on from it
@@ -53,7 +63,7 @@ def replay(
 
 
 def _on_cluster(
-    engine: Engine, config: Config, batches: Iterable[Samples], cluster: DaskCluster, bands: bool, state: bool
+    engine: Engine, config: Config, batches: Iterable[Samples | Command], cluster: DaskCluster, bands: bool, state: bool
 ) -> Generator[tuple[Samples, Result]]:
     config.detectors.saved_models  # noqa: B018 (read here, so that they travel with the configuration)
     with ExitStack() as stack:
@@ -66,6 +76,11 @@ def _on_cluster(
 
         pending: deque[tuple[list[Samples], list[Future[Any]]]] = deque()
         for group in _rounds(batches, TASK_NUMBERS * len(shards)):
+            if not isinstance(group, list):
+                while pending:
+                    yield from _merge(engine, *pending.popleft())
+                yield from _command(engine, group, shards)
+                continue
             pieces = zip(*(engine.clock.batch(samples).split(len(shards)) for samples in group), strict=True)
             steps = (partial(_push, own, bands) for own in pieces)
             pending.append((group, [shard.submit(step) for shard, step in zip(shards, steps, strict=True)]))
@@ -80,9 +95,20 @@ def _on_cluster(
                 engine.scorer.load(shard.submit(_save).result())
 
 
-def _rounds(batches: Iterable[Samples], numbers: int) -> Iterator[list[Samples]]:
+def _command(engine: Engine, command: Command, shards: list[_Shard]) -> Iterator[tuple[Samples, Result]]:
+    own = engine.fleet.group(engine.groups.apply(command), 0)
+    [(none, result)] = _merge(engine, [Samples.of([])], [each.submit(partial(_apply, command)) for each in shards])
+    if events := own + result.events:
+        yield none, Result(events)
+
+
+def _rounds(batches: Iterable[Samples | Command], numbers: int) -> Iterator[list[Samples] | Command]:
     group: list[Samples] = []
     for samples in batches:
+        if not isinstance(samples, Samples):
+            yield from [group, samples] if group else [samples]
+            group = []
+            continue
         group.append(samples)
         if sum(each.values.size for each in group) >= numbers:
             yield group
@@ -185,6 +211,10 @@ def _push(batches: Iterable[SampleBatch], bands: bool, scorer: Scorer) -> list[t
         none = np.empty((0, 0))
         result.traces = [replace(trace, value=none, expected=none, low=none, high=none) for trace in result.traces]
     return answers
+
+
+def _apply(command: Command, scorer: Scorer) -> list[tuple[Result, int]]:
+    return [(Result(scorer.apply(command), progress=scorer.progress), scorer.population)]
 
 
 def _save(scorer: Scorer) -> list[State]:

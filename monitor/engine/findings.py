@@ -44,6 +44,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     started: float = MAX_TIME  # if the trouble is older than `time`
     labels: dict[str, str] = {}
     group: str | None = None
+    member_of: str | None = None
     joins_since: float = math.inf  # it belongs to an open incident of its kind that has had news since then
     incident_id: str | None = None  # where kind, host and time do not make a stable one
 

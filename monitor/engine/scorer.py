@@ -69,7 +69,7 @@ class Scorer:
         while True:
             start, stop, overdue, returned = self._hosts.advance()
             rows = start + np.flatnonzero(fate[start:stop] == FRESH)
-            result.events += self._machine.report(self._models.score(delivery, rows, result))
+            result.events += self._report(self._models.score(delivery, rows, result))
             for number in overdue:
                 result.events += self._miss(number)
             if returned is not None:
@@ -199,6 +199,10 @@ class Scorer:
         self._rules.add(*rules, *([identified(Freeze(", ".join(frozen)))] if frozen else []))
         return [f"{part}, on {count} host{'s' * (count > 1)}" for part, count in reset.items()]
 
+    def _report(self, findings: Iterable[Finding]) -> list[Event]:
+        labels, numbers = self._hosts.labels, self._hosts.numbers
+        return self._machine.report(replace(e, member_of=labels[numbers[e.host or ""]].get("group")) for e in findings)
+
     def _patterns_of(self, name: str) -> tuple[str, ...]:
         return self._hosts.patterns[self._hosts.numbers[name]]
 
@@ -327,7 +331,7 @@ class Scorer:
         if any(window.start <= time and entry["heard"] < window.end for window in self._cover(number).windows):
             return self._begin_window(number, time)
         self._plan_window(number, time)
-        return self._machine.report([self._silence.missed(number, time, self._carried(number))])
+        return self._report([self._silence.missed(number, time, self._carried(number))])
 
     def _retire(self, number: int, time: float) -> list[Event]:
         self._hosts.entries["state"][number] = RETIRED

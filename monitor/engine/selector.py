@@ -56,11 +56,9 @@ def matches(selector: str, name: str, labels: Mapping[str, str]) -> bool:
     return name in names or any(_fits(name, each.name or "*") and each.holds_for(name, labels) for each in rest)
 
 
-def chooses(selector: str | None, group: str | None, name: str | None, labels: Mapping[str, str]) -> bool:
-    """Whether a host or an incident passes both filters, each of which may be absent."""
-    return all(
-        matches(each, name or "", labels) for each in (selector, group and f'group="{group.strip()}"') if each
-    )
+def with_group(labels: Mapping[str, str], group: str | None) -> Mapping[str, str]:
+    """All that a selector can ask of a host or an incident, besides its name."""
+    return {"group": group, **labels} if group else labels
 
 
 def includes(selector: str, other: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from monitor.commands import Command
 from monitor.kafka.base import Batch
 
 
@@ -17,6 +18,8 @@ class RecordedMessage(msgspec.Struct, omit_defaults=True):
     key_base64: bytes | None = None
     payload: str | None = None
     payload_base64: bytes | None = None
+    command: Command | None = None  # an operator's, in place of a payload
+    after: dict[str, float] = {}  # each host's last sample before the command, if it came since the one before
 
     def raw(self) -> tuple[bytes | None, bytes]:
         key = self.key_base64 if self.key is None else self.key.encode()
@@ -24,6 +27,7 @@ class RecordedMessage(msgspec.Struct, omit_defaults=True):
 
 
 decode = msgspec.json.Decoder(RecordedMessage).decode
+encode_lines = msgspec.json.Encoder().encode_lines
 
 
 def encode(batch: Batch) -> bytes:
@@ -31,7 +35,7 @@ def encode(batch: Batch) -> bytes:
         for offset, key, value in zip(batch.offsets, batch.keys, batch.values, strict=True):
             yield RecordedMessage(*batch.topic_partition, offset, *_text_or_bytes(key), *_text_or_bytes(value))
 
-    return msgspec.json.Encoder().encode_lines(entries())
+    return encode_lines(entries())
 
 
 def _text_or_bytes(data: bytes | None) -> tuple[str | None, bytes | None]:

@@ -23,6 +23,7 @@ _LINE_PROTOCOL = r"\S.* [^\s=,]+=.+ \d{10,19}\s*"
 _BASE64 = re.compile(r"C[A-Za-z0-9+/]{40,}={0,2}")  # of protobuf, whose first byte is 0x0A
 _RECORD = re.compile(f"{_JSON}|{_LINE_PROTOCOL}|{_BASE64.pattern}")
 _INDENTED = re.compile(r"\s*(\[\s*)?(\{\s*)?(?<=[\[{]\n)\s*[\"{]")
+_CONTENT = re.compile('"payload|"command":{"command"')  # of a recording's line
 _LINES: TopicPartition = ("", 0)
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ class RecordFile:
             raise UserError(
                 f"{source.name} is JSON spread over many lines: write one record on each, as `jq -c '.[]? // .'` does"
             )
-        self._recorded = any('"offset"' in line and '"partition"' in line and '"payload' in line for line in top)
+        self._recorded = any('"offset"' in line and '"partition"' in line and _CONTENT.search(line) for line in top)
         self._binary = any(map(_BASE64.fullmatch, top))
         records = [line.encode(errors="surrogateescape") for line in top]
         self.may_be_export = not self._recorded and set(recognise(records, config)) == {"native"}
@@ -112,6 +113,9 @@ class RecordFile:
                 entry = recording.decode(line)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 tally.skip("record", f"{self._source.name}, line {number}", f"not a line of a recording ({error})")
+                continue
+            if entry.command:
+                tally.commands.append(entry)
                 continue
             if not (batch := batches.get(tp := (entry.topic, entry.partition))):
                 batch = batches[tp] = Batch(tp, [], [], [])

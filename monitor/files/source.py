@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from monitor.errors import UserError
+from monitor.files.recording import RecordedMessage
 from monitor.samples import Samples
 
 BLOCK = 1 << 20
@@ -44,6 +45,7 @@ class Tally:
     samples_given: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     quiet: bool = False
+    commands: list[RecordedMessage] = field(default_factory=list)  # a recording's, all before its first sample
 
     @property
     def share(self) -> float | None:

@@ -12,7 +12,6 @@ from monitor.engine.checks.surprise.score import BUILT_IN
 from monitor.engine.results import Result, Trace, Verdict
 from monitor.events import Blame, Event, moment
 from monitor.learn import measures
-from monitor.learn.measures import Curve
 from monitor.samples import Floats, Rows, Samples
 
 Periods = Mapping[str, tuple[float, float]]  # by host: from the first time up to, but not including, the second
@@ -21,6 +20,15 @@ BLAMED = 3
 KINDS = ("anomaly", "trend", "data")
 _ROW = np.dtype([("host", "i4"), ("time", "f8"), ("truth", "f4"), ("score", "f8"), ("flagged", "?"), ("clue", "i4")])
 _DETAILED_ROW = np.dtype([*_ROW.descr, ("ceiling", "f4"), ("detectors", "f4", BUILT_IN)])
+
+
+class Labelled(NamedTuple):
+    """An incident, as the labels have it."""
+
+    host: str
+    start: float
+    end: float
+    caught: bool
 
 
 class Miss(NamedTuple):
@@ -109,10 +117,10 @@ class Evaluation:
             **rate,
         }
 
-    def curve(self) -> Curve:
-        """Row by row, over all hosts."""
-        rows = _joined(self._parts)
-        return measures.curve(rows["truth"], rows["score"])
+    def incidents(self) -> Iterator[Labelled]:
+        for name, rows, _, _, matching in self.hosts():
+            for first, last, page in zip(matching.first, matching.last, matching.caught_at, strict=True):
+                yield Labelled(name, float(rows["time"][first]), float(rows["time"][last]), bool(page >= 0))
 
     def misses(self) -> Iterator[Miss]:
         for name, rows, _, _, matching in self.hosts():

@@ -45,16 +45,6 @@ class Curve(NamedTuple):
     recall: Floats
     f1: Floats
 
-    def thinned(self, points: int) -> Curve:
-        """For a chart: evenly spread in recall and in rank, and with the best F1."""
-        if len(self.threshold) <= points:
-            return self
-        spread = np.linspace(0, 1, (points - 1) // 2)
-        by_recall = np.searchsorted(self.recall, spread * self.recall[-1])
-        by_rank = (spread * (len(self.threshold) - 1)).astype(np.int64)
-        keep = np.unique(np.r_[by_recall, by_rank, self.f1.argmax()])
-        return Curve(*(column[keep] for column in self))
-
 
 def _sweep(truth: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
     """Each distinct score, falling, with the true and the false rows at or above it."""

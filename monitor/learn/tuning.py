@@ -79,7 +79,7 @@ def tune(
 
     configured = attempt(config.detection.threshold, batches)
     if isinstance(goal, str) and not configured.labelled:
-        raise UserError("the files have no `label` column to tune by: add one, or give --pages-per-day")
+        raise UserError("the files have no `label` column to tune by: add one, or give --labels or --pages-per-day")
     cuts = configured.cuts(share)
     validation = {host: (-math.inf, cut) for host, cut in cuts.items()}
     held_aside = {host: (cut, math.inf) for host, cut in cuts.items()}

@@ -3,10 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cached_property
+from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
@@ -14,28 +12,19 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-lazy import httpx
 
 from monitor.commands import Command
 from monitor.config import Config
-from monitor.config.http import is_loopback
 from monitor.engine.batch import partition_of
 from monitor.errors import UserError
-from monitor.web import steering, views
+from monitor.web import listing, rules, steering, views
 from monitor.web.incidents import Incident
-from monitor.web.status import Health, StatusCache, machine_of, url_of
-from monitor.web.views import Query, RuleView
+from monitor.web.peers import Peers, Unreachable, unknown
+from monitor.web.query import NAMED, Query
+from monitor.web.rules import RuleView
+from monitor.web.status import Health, StatusCache, url_of
 
 MAX_COMMAND_BYTES = 16_384
-PEER_TIMEOUT = 2.0
-SILENT = "does not answer"
-SHUT_IN = "listens on loopback, out of this worker's reach: set http.listen and http.token"
-
-
-class Unreachable(HTTPException):
-    def __init__(self, worker: str, why: str) -> None:
-        super().__init__(502, f"this host's worker, {url_of(worker)} on {machine_of(worker)}, {why}")
-        self.why = why
 
 
 def _query(request: Request) -> Query:
@@ -49,41 +38,50 @@ def _json(content: object, status: int = 200) -> Response:
 class Api:
     def __init__(self, config: Config, cache: StatusCache, submit: Callable[[Command], object], worker: str) -> None:
         self._config, self._cache, self._submit, self._worker = config, cache, submit, worker
-        self._headers = config.http.headers()
+        self._peers = Peers(config.http, cache, worker)
+        self._parts: dict[str, Callable[[Query], object]] = {  # of an answer, that only this worker knows
+            "fleet": partial(views.worker_view, cache),
+            "rules": partial(rules.of_worker, cache),
+            "expired": lambda query: listing.matching(cache.expired(), query),
+            "host": self._own_host,
+            "groups": partial(views.groups_view, cache),
+            "group": self._own_group,
+        }
         self.routes = [
             Route("/fleet", self.fleet),
             Route("/incidents", self.incidents),
             Route("/host", self.host),
+            Route("/groups", self.groups),
+            Route("/group", self.group),
             Route("/rules", self.rules),
             Route("/preview", self.preview, methods=["POST"]),
             Route("/commands", self.command, methods=["POST"]),
-            Route("/worker/fleet", lambda request: _json(views.worker_view(cache, _query(request)))),
-            Route("/worker/rules", lambda request: _json(views.worker_rules(cache, _query(request)))),
-            Route("/worker/incident", lambda request: _json(cache.incident(_query(request).id or ""))),
-            Route("/worker/host", lambda request: _json(self._own_host(_query(request)))),
+            *(Route(f"/worker/{path}", partial(self._part, path)) for path in self._parts),
         ]
 
     async def fleet(self, request: Request) -> Response:
         return _json(await self._fleet(_query(request)))
 
     async def incidents(self, request: Request) -> Response:
-        query, known = _query(request), self._cache.incidents()
-        if query.id and not self._cache.incident(query.id):  # older than the anomaly topic, but its host's worker has it
-            answers = await self._gather("incident", query, Incident | None)
-            known = [each for each in answers.values() if isinstance(each, Incident)][:1]
-        return _json(views.incident_list(views.matching(views.with_members(known), query), query.limit))
+        query = _query(request)
+        known = await self._incidents(query)
+        return _json(listing.listed(listing.matching(listing.with_members(known), query), query.limit))
 
     async def host(self, request: Request) -> Response:
         query, workers = _query(request), self._cache.workers
         owner = workers[partition_of(query.host or "", len(workers))] if workers else None
-        if query.host in self._cache.hosts or not owner or owner == self._worker:
-            return _json(self._own_host(query))
-        return _json(msgspec.Raw(await self._ask(owner, "host", query)))
+        return await self._from(None if query.host in self._cache.hosts else owner, "host", query)
+
+    async def groups(self, request: Request) -> Response:
+        return await self._from(self._cache.fleet_worker, "groups", _query(request))
+
+    async def group(self, request: Request) -> Response:
+        return await self._from(self._cache.fleet_worker, "group", _query(request))
 
     async def rules(self, request: Request) -> Response:
         query = _query(request)
-        found = await self._rules(query, query.limit + 1)
-        return _json({"rules": [each.flat() for each in found[: query.limit]], "more": len(found) > query.limit})
+        found = await self._rules(query)
+        return _json({"count": len(found), "rules": [each.flat() for each in found[: query.limit]]})
 
     async def preview(self, request: Request) -> Response:
         command, matches, names = await self._prepare(request)
@@ -106,59 +104,51 @@ class Api:
             if len(body := body + chunk) > MAX_COMMAND_BYTES:
                 raise HTTPException(413, f"a command is at most {MAX_COMMAND_BYTES} bytes")
         command = steering.checked(msgspec.json.decode(body, type=Command), self._config)
-        fleet, rules = await asyncio.gather(
-            self._fleet(Query(pattern=steering.target(command), limit=views.NAMED)),
-            self._rules(steering.rules_wanted(command), steering.MAX_STANDING),
+        fleet, in_force = await asyncio.gather(
+            self._fleet(Query(pattern=steering.target(command), limit=NAMED)), self._rules(Query())
         )
-        return steering.prepare(command, fleet, rules, self._cache.incidents())
+        incidents = await self._incidents(Query(id=getattr(command, "incident", "") or None))
+        return steering.prepare(command, fleet, in_force, incidents)
+
+    def _part(self, path: str, request: Request) -> Response:
+        return _json(self._parts[path](_query(request)))
+
+    async def _from(self, worker: str | None, path: str, query: Query) -> Response:
+        if not worker or worker == self._worker:
+            return _json(self._parts[path](query))
+        return _json(msgspec.Raw(await self._peers.ask(worker, path, query)))
 
     async def _fleet(self, query: Query) -> dict[str, Any]:
         by_worker = {self._worker: views.worker_view(self._cache, query)} | {
             peer: views.WorkerView(Health(view.why)) if isinstance(view, Unreachable) else view
-            for peer, view in (await self._gather("fleet", query, views.WorkerView)).items()
+            for peer, view in (await self._peers.gather("fleet", query, views.WorkerView)).items()
         }
-        dead_feed = self._cache.dead_feed
-        own = {"timezone": self._config.timezone, "dead_feed": dead_feed and dead_feed.id}
+        dead_feed = next((each.id for each in self._cache.open_incidents() if each.check == "feed"), None)
+        own = {"timezone": self._config.timezone, "dead_feed": dead_feed}
         return views.fleet(by_worker, query.limit, time.time()) | own
 
-    async def _rules(self, query: Query, limit: int) -> list[RuleView]:
-        theirs = (await self._gather("rules", query, list[RuleView])).values()
-        return views.rules([views.worker_rules(self._cache, query), *(e for e in theirs if isinstance(e, list))], limit)
+    async def _incidents(self, query: Query) -> list[Incident]:
+        """Only a look back asks the others for those that have outlived the anomaly topic in their archives."""
+        known = {each.id: each for each in self._cache.incidents()}
+        if query.since is not None or query.until is not None or query.host or query.id not in (None, *known):
+            for theirs in (await self._peers.gather("expired", query, list[Incident])).values():
+                known = {each.id: each for each in theirs} | known if isinstance(theirs, list) else known
+        return list(known.values())
+
+    async def _rules(self, query: Query) -> list[RuleView]:
+        theirs = (await self._peers.gather("rules", query, list[RuleView])).values()
+        return rules.merged([rules.of_worker(self._cache, query), *(e for e in theirs if isinstance(e, list))])
 
     def _own_host(self, query: Query) -> dict[str, Any]:
         """A host that has been forgotten still has its incidents' charts."""
         name = query.host or ""
         status, chart = self._cache.hosts.get(name), self._cache.chart(name, query.incident)
         if not status and not (chart and query.incident):
-            raise HTTPException(404, f"no host is named {name!r}")
-        host = status and views.host_view(status, chart, self._cache.dead_feed is not None)
+            raise unknown("host", name)
+        host = status and views.host_view(views.as_alerted(self._cache, [status])[0], chart)
         return {"host": host, "worker": url_of(self._worker), "chart": chart and views.chart_view(chart)}
 
-    async def _gather(self, path: str, query: Query, kind: Any) -> dict[str, Any]:
-        """Each other worker's answer, or why it is `Unreachable`."""
-
-        async def answer(worker: str) -> Any:
-            try:
-                with suppress(msgspec.DecodeError):
-                    return msgspec.json.decode(await self._ask(worker, path, query), type=kind)
-            except Unreachable as error:
-                return error
-            return Unreachable(worker, SILENT)
-
-        peers = sorted(set(filter(None, self._cache.workers)) - {self._worker})
-        return dict(zip(peers, await asyncio.gather(*map(answer, peers)), strict=True))
-
-    async def _ask(self, worker: str, path: str, query: Query) -> bytes:
-        if machine_of(worker) != machine_of(self._worker) and is_loopback(urlsplit(worker).hostname or ""):
-            raise Unreachable(worker, SHUT_IN)
-        try:
-            answer = await self._client.get(f"{url_of(worker)}/api/worker/{path}", params=msgspec.to_builtins(query))
-            if answer.status_code == 404 and path == "host":
-                raise HTTPException(404, f"no host is named {query.host!r}")
-            return answer.raise_for_status().content
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise Unreachable(worker, SILENT) from error
-
-    @cached_property
-    def _client(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(headers=self._headers, timeout=PEER_TIMEOUT, trust_env=False)
+    def _own_group(self, query: Query) -> dict[str, Any]:
+        if not (view := views.one_group(self._cache, query)):
+            raise unknown("group", query.group)
+        return view

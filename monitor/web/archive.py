@@ -85,17 +85,31 @@ class Archive:
             self._swept = now
             self.retain(lambda each: not each.resolved_at or each.resolved_at.timestamp() > now - keep)
 
+    def follow(self, event: Event, chart: Chart | None, keep: float) -> None:
+        """As `note`, for an event that is read from the anomaly topic: late, and perhaps not for the first time."""
+        known = self.entries.get(event.id)
+        if not known or not (known.incident.resolved_at or event.event == "opened"):
+            self.note(event, chart and chart.until(event.time.timestamp()), keep)
+
+    def amend(self, incident: Incident) -> None:
+        """As it was published. A scorer does not know which incidents a group will excuse or speak for."""
+        if entry := self.entries.get(incident.id):
+            self.entries[incident.id] = Entry(incident, entry.excerpts)
+
     def retain(self, wanted: Callable[[Incident], bool]) -> None:
         for entry in [each for each in self.entries.values() if not wanted(each.incident)]:
             self._drop(entry.incident.id)
 
     def save(self, wanted: Callable[[str], bool]) -> Iterator[State]:
         for entry in list(self.entries.values()):
-            if wanted(host := entry.incident.host or ""):
+            if wanted(host := entry.incident.host or entry.incident.group or "fleet"):
                 yield State(host, {"archived": True}, {"entry": np.frombuffer(msgspec.msgpack.encode(entry), np.uint8)})
 
     def load(self, state: State) -> None:
-        self._put(msgspec.msgpack.decode(state.arrays["entry"].tobytes(), type=Entry))
+        """An end that has been heard of meanwhile stands."""
+        entry = msgspec.msgpack.decode(state.arrays["entry"].tobytes(), type=Entry)
+        known = self.entries.get(entry.incident.id, entry).incident
+        self._put(Entry(known, entry.excerpts) if known.resolved_at else entry)
 
     def _put(self, entry: Entry) -> None:
         self._drop(entry.incident.id)

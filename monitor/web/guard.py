@@ -2,10 +2,11 @@
 
 import base64
 import hmac
+import html
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from monitor.config.http import Http, is_loopback
@@ -20,10 +21,28 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
+REFUSED = """<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>outlierd</title>
+<h1>{title}</h1>
+<p>{message}.
+<p><a href="">Try again</a>
+</html>
+"""
 
 
 def error(status: int, message: str) -> Response:
     return JSONResponse({"error": message}, status)
+
+
+def _refusal(status: int, message: str, headers: Headers) -> Response:
+    """A person's browser gets a page, and a program JSON."""
+    if "text/html" not in headers.get("accept", ""):
+        return error(status, message)
+    title = "Sign in to outlierd" if status == 401 else "outlierd refused this request"
+    return HTMLResponse(REFUSED.format(title=title, message=html.escape(message[0].upper() + message[1:])), status)
 
 
 class Guard:
@@ -49,14 +68,18 @@ class Guard:
         name = urlsplit(f"//{host}").hostname or ""
         # A site can point its own name at 127.0.0.1 and so pass for the same origin, but it cannot hide that name.
         if not self._token and not is_loopback(name) and name != self._public.hostname:
-            return error(403, "this is not a name of the server: set http.public_url to the address that you use")
+            return _refusal(
+                403, "this is not a name of the server: set http.public_url to the address that you use", headers
+            )
         origin = headers.get("origin")
         strange = origin is not None and urlsplit(origin).netloc not in {host, self._public.netloc.lower()} - {""}
         # A link from a pager or a chat may open the page itself, which holds no data.
         if strange or (headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and path != "/"):
-            return error(403, "requests from other sites are refused")
+            return _refusal(403, "requests from other sites are refused", headers)
         if self._token and not hmac.compare_digest(_password(headers), self._token):
-            refusal = error(401, "give http.token as a bearer token, or as the password under any user name")
+            refusal = _refusal(
+                401, "give http.token as the password under any user name, or as a bearer token", headers
+            )
             refusal.headers["WWW-Authenticate"] = (
                 'Basic realm="outlierd: any user name, and http.token as the password"'
             )

@@ -54,6 +54,10 @@ class Chart(NamedTuple):
         cells[:, SPAN] = np.maximum(self.last[later] - start, 0)
         return self._replace(time=start, cells=cells)
 
+    def until(self, time: float) -> Self:
+        """The rows that begin by then."""
+        return self._replace(time=self.time[earlier := self.time <= time + 1e-5], cells=self.cells[earlier])
+
     def thinned(self, rows: int) -> Self:
         time, cells = self.time.copy(), self.cells.copy()
         size, _ = _thin(time, cells, len(time), rows, FIRST_BLUR)

@@ -25,13 +25,16 @@ class Incident(msgspec.Struct, frozen=True):
     paged_at: datetime | None = None  # its first event above info
     resolved_at: datetime | None = None
     reason: Reason | None = None
-    members: int | None = None  # of a fleet incident: how many hosts it has now
-    alerted: str | None = None  # its last event's summary, if `summary` has been brought up to date
+    group: str | None = None  # that it is about, or that its host belongs to
+    hosts: tuple[str, ...] = ()
+    size: int | None = None
+    alerted: str = ""  # its last event's summary, if `summary` has been brought up to date
 
 
 def fold(event: Event, known: Incident | None) -> Incident:
     if known is None or event.event != "resolved":
         told = {name: getattr(event, name) for name in Incident.__struct_fields__ if hasattr(event, name)}
+        told["group"] = event.group or event.member_of
         paged_at = (known and known.paged_at) or (event.time if event.severity != "info" else None)
         known = Incident(**told, opened_at=known.opened_at if known else event.time, paged_at=paged_at)
     if event.event == "resolved":  # the trouble's own summary and metrics are what a reader comes for

@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 import html
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,24 @@ from monitor.learn.evaluation import Evaluation
 from monitor.learn.measures import TITLES
 from monitor.samples import MAX_TIME, Samples
 from monitor.terminal import printable
-from monitor.web import views
+from monitor.web import listing, views
 from monitor.web.history import COUNT, SCORE, VERDICT, Chart, History
-from monitor.web.incidents import Incidents
+from monitor.web.incidents import Incident, Incidents
 
 STATIC = Path(__file__).with_name("static")
 STYLES = ("uplot.min.css", "page.css")
-SCRIPTS = ("uplot.min.js", "text.js", "charts.js", "tables.js", "host.js", "router.js", "report.js")
+SCRIPTS = (
+    "uplot.min.js",
+    "text.js",
+    "charts.js",
+    "tables.js",
+    "verdict.js",
+    "inspector.js",
+    "host.js",
+    "router.js",
+    "report.js",
+)
 LEAST_ROWS = 40
-CURVE_POINTS = 200
 
 PAGE = """<!doctype html>
 <html lang="en">
@@ -51,12 +61,14 @@ class Report:
         self._timezone, self._title = config.timezone, printable(title)
         self._history, self._incidents, self._evaluation = History(LEAST_ROWS), Incidents(), Evaluation()
         self._first, self._last = MAX_TIME, 0.0
+        self._peaks: dict[str, float] = {}  # each anomaly's highest score, which its events may never tell
 
     def add(self, samples: Samples, result: Result) -> None:
         for trace in result.traces:
             self._history.record(trace)
             self._first, self._last = trace.time.min(initial=self._first), trace.time.max(initial=self._last)
         self._incidents.note(result.events)
+        self._note_peaks(result)
         if samples.truth is not None:
             self._evaluation.add(samples, result)
 
@@ -76,7 +88,8 @@ class Report:
             "first": float(self._first),
             "clock": float(self._last),
             "hosts": hosts,
-            "incidents": views.incident_list(self._incidents.all(), None),
+            "incidents": listing.listed(listing.with_members(self._incidents.all()), None),
+            "peaks": self._peaks,
             "quality": self._quality() if self._evaluation.labelled else None,
         }
         script = "\n".join((STATIC / name).read_text("utf-8") for name in SCRIPTS)
@@ -90,13 +103,31 @@ class Report:
             script=script,
         )
 
+    def _note_peaks(self, result: Result) -> None:
+        anomalies = defaultdict[str | None, list[Incident]](list)
+        for name in {*self._incidents.open, *(event.id for event in result.events)}:
+            if (incident := self._incidents.get(name)) and incident.kind == "anomaly":
+                anomalies[incident.host].append(incident)
+                self._peaks[name] = max(self._peaks.get(name, 0.0), incident.score)
+        for trace in result.traces:
+            for number, host in enumerate(trace.hosts):
+                for each in anomalies.get(host, ()):
+                    end = each.resolved_at.timestamp() if each.resolved_at else MAX_TIME
+                    own = (trace.host == number) & (each.started_at.timestamp() <= trace.time) & (trace.time < end)
+                    self._peaks[each.id] = float(np.fmax.reduce(trace.score[own], initial=self._peaks[each.id]))
+
     def _quality(self) -> dict[str, Any]:
+        """The measure "Pages" counts only those on labelled rows, so beside the count of all it would mislead."""
+        found = self._evaluation.measures()
+        outcomes = {"Missed": found["incidents"] - found["caught"], "False pages": found["pages"] - found["caught"]}
         return {
-            "measures": [(TITLES[name], value) for name, value in self._evaluation.measures().items()],
-            "curve": {
-                name: column.tolist()
-                for name, column in self._evaluation.curve().thinned(CURVE_POINTS)._asdict().items()
-            },
+            "measures": [
+                each
+                for name in found
+                for each in (outcomes.items() if name == "pages" else [(TITLES[name], found[name])])
+            ],
+            "labelled": [each._asdict() for each in self._evaluation.incidents()],
+            "misses": [each._asdict() for each in self._evaluation.misses()],
         }
 
 

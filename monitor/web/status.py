@@ -11,6 +11,7 @@ import numpy as np
 
 from monitor.commands import Rule
 from monitor.config.http import Http
+from monitor.engine.checks import peers
 from monitor.engine.results import HostStatus, State, Trace
 from monitor.engine.scorer import Scorer
 from monitor.events import Event
@@ -81,8 +82,17 @@ class StatusCache:
 
     def note(self, events: Iterable[Event]) -> None:
         """Follow the anomaly topic. Events may come again."""
-        with self._incidents_lock:
-            self._incidents.note(events)
+        for event in events:
+            with self._incidents_lock:
+                self._incidents.note([event])
+                incident = self._incidents.get(event.id)
+            if not event.host:
+                self.groups.note(event, self.keep)
+            with self._charts_lock:
+                if event.check == peers.CHECK:  # no scorer has seen it
+                    self._archive.follow(event, self._history.chart(event.host or ""), self.keep)
+                if incident and incident.resolved_at:
+                    self._archive.amend(incident)
 
     def show(self, scorers: Sequence[Scorer]) -> None:
         """These are all of this worker's scorers."""
@@ -94,7 +104,7 @@ class StatusCache:
         # A recovery can find an incident that was never committed, and drops it with no event.
         still_open = {event.id for scorer in scorers for event in scorer.incidents()}
         with self._charts_lock:
-            self._archive.retain(lambda incident: bool(incident.resolved_at) or incident.id in still_open)
+            self._archive.retain(lambda e: bool(e.resolved_at) or e.id in still_open or e.check == peers.CHECK)
 
     def set_hosts(self, hosts: Iterable[HostStatus], rules: Iterable[Rule] = ()) -> None:
         """Say which hosts this worker has now. The charts of all others are dropped, but not their incidents'."""
@@ -136,22 +146,22 @@ class StatusCache:
     def chart_bytes(self) -> int:
         return self._history.nbytes + self._archive.nbytes
 
-    @property
-    def dead_feed(self) -> Incident | None:
+    def open_incidents(self) -> list[Incident]:
         with self._incidents_lock:
-            return next((each for each in self._incidents.open.values() if each.check == "feed"), None)
+            return list(self._incidents.open.values())
 
-    def incident(self, incident: str) -> Incident | None:
+    def expired(self) -> list[Incident]:
+        """Those that are archived here, though the anomaly topic no longer holds them."""
+        with self._charts_lock:
+            archived = [entry.incident for entry in self._archive.entries.values()]
+        archived += self.groups.incidents()
         with self._incidents_lock:
-            known = self._incidents.get(incident)
-        return known or (entry.incident if (entry := self._archive.entries.get(incident)) else None)
+            return [each for each in archived if not self._incidents.get(each.id)]
 
     def incidents(self) -> list[Incident]:
-        """With those that have a chart here, though the anomaly topic no longer holds them."""
-        with self._charts_lock:
-            charted = {name: entry.incident for name, entry in self._archive.entries.items()}
+        expired = self.expired()
         with self._incidents_lock:
-            return list((charted | {each.id: each for each in self._incidents.all()}).values())
+            return list({each.id: each for each in (*expired, *self._incidents.all())}.values())
 
 
 def _up_to_each(traces: Sequence[Trace], events: list[Event]) -> Iterator[tuple[Sequence[Trace], list[Event]]]:

@@ -1,4 +1,4 @@
-"""A command on its way in. The engine ignores what does not apply, so a slip is caught while there is someone to tell."""
+"""A command on its way in. The engine ignores what does not apply, so a slip is caught here, where it can be told."""
 
 import re
 import secrets
@@ -16,7 +16,8 @@ from monitor.engine.incidents.machine import REMEMBERED
 from monitor.engine.scorer import LEARNABLE
 from monitor.samples import MAX_NAME_LENGTH, MAX_TIME
 from monitor.web.incidents import Incident
-from monitor.web.views import NAMED, Query, RuleView
+from monitor.web.query import NAMED
+from monitor.web.rules import RuleView
 
 MAX_NOTE = 500
 MAX_STANDING = 1000  # windows and freezes
@@ -57,13 +58,6 @@ def target(command: Command) -> str:
     return getattr(command, "hosts", "") or selector.literally(getattr(command, "host", "")) or "*"
 
 
-def rules_wanted(command: Command) -> Query:
-    """Those that `prepare` needs."""
-    if isinstance(command, Undo):
-        return Query(id=command.rule.strip())
-    return Query(limit=MAX_STANDING if isinstance(command, Maintenance | Freeze) else 0)
-
-
 def prepare(command: Command, fleet: dict[str, Any], rules: list[RuleView], incidents: Sequence[Incident]) -> Prepared:
     """`fleet` is the view of its `target`."""
     command = replace(command, id=command.id or secrets.token_hex(5), given_at=round(fleet["now"], 3), clock=0.0)
@@ -72,15 +66,20 @@ def prepare(command: Command, fleet: dict[str, Any], rules: list[RuleView], inci
     certain = not any(worker["problem"] for worker in fleet["workers"])
     match command:
         case Accept():
-            stretches = _stretches(command, incidents, fleet["clock"])
-            names = sorted({each.host for each in stretches})
+            chosen = _open_on(command.hosts, matches, incidents) if command.hosts else _named(command, incidents)
+            if len(chosen) > MAX_ACCEPTED:
+                raise HTTPException(413, f"at most {MAX_ACCEPTED} incidents can be accepted at once, not {len(chosen)}")
+            stretches = tuple(_stretch(each, fleet["clock"]) for each in chosen)
+            names = sorted({name for each in chosen for name in ([each.host] if each.host else each.hosts)})
+            count = max(len(names), *(each.size or 0 for each in chosen))
             if certain and command.host and not matches:
                 raise HTTPException(410, f"{command.host} has been forgotten, so there is nothing left to teach")
-            return Prepared(replace(command, stretches=stretches), len(names), names[:NAMED])
+            return Prepared(replace(command, stretches=stretches), count, names[:NAMED])
         case Undo():
-            if certain and not rules:
+            undone = next((each for each in rules if each.rule.id == command.rule.strip()), None)
+            if certain and not undone:
                 raise HTTPException(404, f"no rule in force has the id {command.rule!r}")
-            matches, names = (rules[0].matches, rules[0].names) if rules else (0, [])
+            matches, names = (undone.matches, undone.names) if undone else (0, [])
             command = replace(command, rule=command.rule.strip())
         case Maintenance() | Freeze():
             adds = command.frozen if isinstance(command, Freeze) else command.start < command.end
@@ -98,35 +97,46 @@ def prepare(command: Command, fleet: dict[str, Any], rules: list[RuleView], inci
     return Prepared(command, matches, names)
 
 
-def _stretches(command: Accept, incidents: Sequence[Incident], now: float) -> tuple[Stretch, ...]:
-    """One incident, a fleet incident's members, or all that are open on some hosts."""
-    learnable = [each for each in incidents if each.host and each.kind in LEARNABLE]
-    if command.hosts:
-        chosen = [e for e in learnable if not e.resolved_at and selector.matches(command.hosts, e.host or "", e.labels)]
-        if not chosen:
-            raise HTTPException(404, f"no anomaly or trend is open on {command.hosts!r}")
-    else:
-        named = next((each for each in incidents if each.id == command.incident), None)
-        if not named or command.host not in ("", named.host):
-            raise HTTPException(404, f"{command.host or 'the daemon'} has no incident {command.incident!r}")
-        if not (chosen := [each for each in learnable if command.incident in (each.id, each.parent)]):
-            raise HTTPException(400, f"this {named.kind} incident has no samples of its own to learn")
-        if not (chosen := _remembered(chosen, learnable)):
-            raise HTTPException(410, f"only a host's last {REMEMBERED} incidents can still be learned")
-    if len(chosen) > MAX_ACCEPTED:
-        raise HTTPException(413, f"that is {len(chosen)} incidents, and at most {MAX_ACCEPTED} can be accepted at once")
-
-    def stretch(each: Incident) -> Stretch:
-        end = each.resolved_at.timestamp() if each.resolved_at else max(now, each.opened_at.timestamp())
-        return Stretch(each.host or "", each.id, each.started_at.timestamp(), end)
-
-    return tuple(map(stretch, chosen))
+def _is_learnable(incident: Incident) -> bool:
+    """A group has samples of its own: its members' medians."""
+    return incident.kind in LEARNABLE if incident.host else bool(incident.group) and incident.check != "capacity"
 
 
-def _remembered(chosen: list[Incident], everything: list[Incident]) -> list[Incident]:
+def _open_on(hosts: str, matches: int, incidents: Sequence[Incident]) -> list[Incident]:
+    """A group's incident is among them if the selector takes in its hosts."""
+
+    def is_covered(each: Incident) -> bool:
+        labels, names = selector.with_group(each.labels, each.group), [each.host] if each.host else each.hosts
+        return all(selector.matches(hosts, name, labels) for name in names) and (each.size or 0) <= matches
+
+    if not (chosen := [e for e in incidents if not e.resolved_at and _is_learnable(e) and is_covered(e)]):
+        raise HTTPException(404, f"no anomaly or trend is open on {hosts!r}")
+    return chosen
+
+
+def _named(command: Accept, incidents: Sequence[Incident]) -> list[Incident]:
+    """The incident, and all that it speaks for."""
+    named = next((each for each in incidents if each.id == command.incident), None)
+    if not named or command.host not in ("", named.host):
+        raise HTTPException(404, f"{command.host or 'the daemon'} has no incident {command.incident!r}")
+    family = {named.id, *(each.id for each in incidents if each.parent == named.id)}
+    if not (chosen := [each for each in incidents if {each.id, each.parent} & family and _is_learnable(each)]):
+        raise HTTPException(400, f"this {named.kind} incident has no samples to learn; retire hosts that are gone")
+    if not (chosen := _remembered(chosen, incidents)):
+        raise HTTPException(410, f"only a host's last {REMEMBERED} incidents can still be learned")
+    return chosen
+
+
+def _remembered(chosen: list[Incident], incidents: Sequence[Incident]) -> list[Incident]:
+    ended = [each for each in incidents if each.resolved_at and _is_learnable(each)]
     later, forgotten = Counter[str | None](), set()
-    for each in sorted((each for each in everything if each.resolved_at), key=lambda e: e.resolved_at or 0, reverse=True):
-        later[each.host] += 1
-        if later[each.host] > REMEMBERED:
+    for each in sorted(ended, key=lambda each: each.resolved_at or 0, reverse=True):
+        later[owner := each.host or each.group] += 1
+        if later[owner] > REMEMBERED:
             forgotten.add(each.id)
     return [each for each in chosen if each.id not in forgotten]
+
+
+def _stretch(incident: Incident, now: float) -> Stretch:
+    end = incident.resolved_at.timestamp() if incident.resolved_at else max(now, incident.opened_at.timestamp())
+    return Stretch(incident.host or "", incident.id, incident.started_at.timestamp(), end)

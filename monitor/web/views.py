@@ -3,44 +3,22 @@
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from monitor.commands import Accept, Freeze, Maintenance, Missed, Retire, Rule
-from monitor.engine import selector
+from monitor.commands import Maintenance
 from monitor.engine.results import HostStatus
-from monitor.events import Severity, rank
 from monitor.samples import Floats
+from monitor.web.groups import Group, group_view, members_view
 from monitor.web.history import COUNT, DETECTORS, SCORE, SPAN, VERDICT, Chart
-from monitor.web.incidents import Incident
+from monitor.web.query import Query
 from monitor.web.status import Health, StatusCache, machine_of, url_of
 
 SPARK_POINTS = 40
-NAMED = 20  # of the hosts that a rule touches
-TOP = 8
 _URGENCY = {"incident": 3, "silent": 2, "retired": 0}
-
-_Selector = Annotated[str, msgspec.Meta(max_length=selector.MAX_LENGTH)]
-
-
-class Query(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    search: _Selector = ""
-    limit: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 50
-    pattern: _Selector | None = None
-    host: str | None = None
-    parent: str | None = None
-    id: str | None = None
-    incident: str | None = None
-    group: _Selector | None = None
-    severity: Severity = "info"  # the least
-    since: float | None = None
-    until: float | None = None
-
-    def chooses(self, name: str | None, labels: dict[str, str]) -> bool:
-        return selector.chooses(self.pattern, self.group, name, labels)
 
 
 class Host(msgspec.Struct):
@@ -73,30 +51,39 @@ def strangeness(host: Host | HostStatus) -> tuple[int, float]:
     return _URGENCY.get(host.state, 1), -1 if host.score is None or math.isnan(host.score) else host.score
 
 
-def _shown(status: HostStatus, dead_feed: bool) -> HostStatus:
-    """With no samples arriving, nobody knows that a host is well."""
-    return status._replace(state="stale") if dead_feed and status.state in ("normal", "warming") else status
+def as_alerted(cache: StatusCache, hosts: Iterable[HostStatus]) -> list[HostStatus]:
+    """A scorer knows neither of a dead feed, nor what a host's group has found or excused."""
+    incidents = cache.open_incidents()
+    dead_feed = any(each.check == "feed" for each in incidents)
+    paged = {each.host for each in incidents if each.paged_at and each.kind != "silence"}
+    excused = {each.host for each in incidents} - paged
+
+    def shown(host: HostStatus) -> HostStatus:
+        if host.state not in ("normal", "warming") and not (host.state == "incident" and host.name in excused):
+            return host
+        if host.name in paged:
+            return host._replace(state="incident")
+        if dead_feed:
+            return host._replace(state="stale")
+        return host._replace(state="normal") if host.state == "incident" else host
+
+    return list(map(shown, hosts))
 
 
-def host_view(status: HostStatus, chart: Chart | None, dead_feed: bool = False) -> Host:
+def host_view(status: HostStatus, chart: Chart | None) -> Host:
     recent = chart.cells[-SPARK_POINTS:, SCORE].astype(float) / chart.threshold if chart else np.empty(0)
-    return Host(**_shown(status, dead_feed)._asdict(), recent=[*recent.round(2).tolist()])
+    return Host(**status._asdict(), recent=[*recent.round(2).tolist()])
 
 
 def worker_view(cache: StatusCache, query: Query) -> WorkerView:
-    dead_feed = cache.dead_feed is not None
-    found = hosts = [_shown(host, dead_feed) for host in cache.hosts.values()]
+    found = hosts = as_alerted(cache, cache.hosts.values())
     if query.pattern is not None or query.group is not None:
-        found = [host for host in found if query.chooses(host.name, host.labels)]
+        found = [host for host in found if query.chooses(host.name, host.labels, host.group)]
     if query.search:
         terms = defaultdict(list, {host.name: ["frozen"] for host in found if host.frozen})
         for incident in cache.incidents():
             terms[incident.host or ""] += [incident.id] if incident.resolved_at else [incident.id, incident.severity]
-        found = [
-            host
-            for host in found
-            if selector.finds(query.search, host.name, host.labels, [host.state, *terms[host.name], *host.rules])
-        ]
+        found = [e for e in found if query.finds(e.name, e.labels, e.group, [e.state, *terms[e.name], *e.rules])]
     reporting = [host for host in hosts if host.state not in ("silent", "retired")]
     heard = sorted(host.last_seen for host in reporting or hosts)
     return WorkerView(
@@ -141,115 +128,29 @@ def fleet(by_worker: dict[str, WorkerView], limit: int, now: float) -> dict[str,
     }
 
 
-class RuleView(msgspec.Struct):
-    """A rule, and the hosts that it touches now."""
-
-    rule: Rule
-    matches: int
-    names: list[str]
-
-    def flat(self) -> dict[str, Any]:
-        usual = {"note": "", "given_at": None} | ({"frozen": True} if isinstance(self.rule, Freeze) else {})
-        return usual | dict(msgspec.to_builtins(self.rule)) | {"matches": self.matches, "names": self.names}
+def groups_view(cache: StatusCache, query: Query) -> dict[str, Any]:
+    """Those in trouble first, then those that are judged as groups, then the largest."""
+    found = [each for each in _groups(cache) if query.finds(each.name, each.labels, each.name, each.names)]
+    first = heapq.nsmallest(query.limit, found, key=lambda e: (-e.incidents, not e.counts, -e.size, e.name))
+    return {"matches": len(found), "groups": first}
 
 
-def worker_rules(cache: StatusCache, query: Query) -> list[RuleView]:
-    """Every worker has every rule, but knows only which of its own hosts they touch."""
-    touched = defaultdict[str, list[str]](list)
-    for host in cache.hosts.values():
-        for rule in host.rules:
-            touched[rule].append(host.name)
-    views = []
-    for each in cache.rules:
-        names = touched[each.id]
-        if (isinstance(each, Retire) or (isinstance(each, Freeze) and not each.frozen)) and not names:
-            continue
-        stretches = each.stretches if isinstance(each, Accept) else ()
-        own = {*names, *(stretch.host for stretch in stretches), *([each.host] if isinstance(each, Missed) else [])}
-        incidents = {*(stretch.incident for stretch in stretches), getattr(each, "incident", "")}
-        asked = query.host is None and query.incident is None
-        if (asked or query.host in own or query.incident in incidents) and query.id in (None, each.id):
-            views.append(RuleView(each, len(names), heapq.nsmallest(NAMED, names)))
-    return _foremost(views, query.limit + 1)  # one more shows that there are more
+def one_group(cache: StatusCache, query: Query) -> dict[str, Any] | None:
+    """A group that is gone still has its incidents' charts."""
+    name = query.group or ""
+    status, chart = cache.groups.by_name.get(name), cache.groups.chart(name, query.incident)
+    if not status and not (chart and query.incident):
+        return None
+    group = next((each for each in _groups(cache) if each.name == name), None)
+    members = members_view(status, query.limit) if status else {"metrics": [], "members": []}
+    return {"group": group, **members, "chart": chart and chart_view(chart)}
 
 
-def rules(by_worker: Iterable[list[RuleView]], limit: int) -> list[RuleView]:
-    merged: dict[str, RuleView] = {}
-    for view in (view for views in by_worker for view in views):
-        known = merged.get(view.rule.id, RuleView(view.rule, 0, []))
-        merged[view.rule.id] = RuleView(view.rule, known.matches + view.matches, sorted(known.names + view.names)[:NAMED])
-    return _foremost(merged.values(), limit)
-
-
-def _foremost(views: Iterable[RuleView], limit: int) -> list[RuleView]:
-    """Those that keep hosts from paging, then freezes, then feedback; the latest of each first."""
-    kinds = {Maintenance: 3, Retire: 2, Freeze: 1}
-    return heapq.nlargest(limit, views, key=lambda each: (kinds.get(type(each.rule), 0), each.rule.given_at))
-
-
-def incident_list(incidents: Iterable[Incident], limit: int | None) -> dict[str, Any]:
-    """Open incidents, those that paged and the worst first, then the latest resolved ones."""
-    now: list[Incident] = []
-    past: list[Incident] = []
-    for incident in incidents:
-        (past if incident.resolved_at else now).append(incident)
-    now.sort(
-        key=lambda each: (each.severity != "info", not each.parent, rank(each.severity), each.opened_at), reverse=True
-    )
-    past.sort(key=lambda each: each.opened_at, reverse=True)
-    pages = [each for each in (*now, *past) if each.paged_at and not each.parent]
-    return {
-        "open_count": len(now),
-        "info_count": sum(each.severity == "info" for each in now),
-        "resolved_count": len(past),
-        "pages": len(pages),
-        "top_hosts": Counter(each.host for each in pages if each.host).most_common(TOP),
-        "top_metrics": Counter(each.metrics[0].name for each in pages if each.metrics).most_common(TOP),
-        "open": now[:limit],
-        "resolved": past[:limit],
-    }
-
-
-def with_members(incidents: Sequence[Incident]) -> list[Incident]:
-    """A fleet incident has an event only when it doubles, so its last summary may count fewer hosts than it has."""
-    members = defaultdict[str, dict[str | None, str]](dict)
-    for each in incidents:
-        if each.parent:
-            members[each.parent].setdefault(each.host, each.metrics[0].name if each.metrics else each.kind)
-
-    def counted(incident: Incident, causes: dict[str | None, str]) -> Incident:
-        said, _, rest = incident.summary.partition(" hosts ")
-        if said.isdecimal() and int(said) != len(causes):
-            tally = ", ".join(f"{cause} on {count}" for cause, count in Counter(causes.values()).most_common(3))
-            summary = f"{len(causes)} hosts {rest.partition(':')[0]}: {tally}"
-            incident = msgspec.structs.replace(incident, summary=summary, alerted=incident.summary)
-        return msgspec.structs.replace(incident, members=len(causes))
-
-    return [counted(each, members[each.id]) if each.id in members else each for each in incidents]
-
-
-def matching(incidents: Sequence[Incident], query: Query) -> Sequence[Incident]:
-    for field in ("id", "host", "parent"):
-        if (wanted := getattr(query, field)) is not None:
-            incidents = [each for each in incidents if getattr(each, field) == wanted]
-    if query.severity != "info":
-        incidents = [each for each in incidents if rank(each.severity) >= rank(query.severity)]
-    if query.since is not None or query.until is not None:
-        since, until = query.since or 0, math.inf if query.until is None else query.until
-        incidents = [each for each in incidents if since <= (each.paged_at or each.opened_at).timestamp() < until]
-    if query.pattern is not None or query.group is not None:
-        incidents = [each for each in incidents if query.chooses(each.host, each.labels)]
-    if query.search:
-        incidents = [
-            each
-            for each in incidents
-            if selector.finds(query.search, each.host or "", each.labels, _terms(each), each.summary)
-        ]
-    return incidents
-
-
-def _terms(incident: Incident) -> list[str]:
-    return [incident.id, incident.severity, incident.kind, incident.check or "", incident.reason or "open"]
+def _groups(cache: StatusCache) -> Iterable[Group]:
+    paging = [each for each in cache.open_incidents() if each.paged_at]
+    spoken_for = {each.id for each in paging if each.group and not each.host}
+    trouble = Counter(each.group for each in paging if each.parent not in spoken_for)
+    return (group_view(each, trouble[each.name]) for each in cache.groups.by_name.values())
 
 
 def chart_view(chart: Chart) -> dict[str, Any]:

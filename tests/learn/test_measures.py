@@ -46,15 +46,6 @@ def test_curve_equals_scikit_learns(pairs):
     np.testing.assert_allclose(measures.curve(truth, scores)[:3], expected)
 
 
-def test_thinned_curve_keeps_its_ends_and_its_best_point():
-    rng = np.random.default_rng(0)
-    truth = (rng.random(5000) < 0.05).astype(float)
-    full = measures.curve(truth, truth * 2 + rng.normal(size=5000))
-    thin = full.thinned(50)
-    assert len(thin.f1) <= 50
-    assert (thin.f1.max(), *thin.threshold[[0, -1]]) == (full.f1.max(), *full.threshold[[0, -1]])
-
-
 @pytest.mark.parametrize("truth", [[], [NAN], [0, 0]])
 def test_areas_are_undefined_without_a_fault(truth):
     assert np.isnan(list(measures.ranking(np.array(truth, float), np.zeros(len(truth))).values())).all()

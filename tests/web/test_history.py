@@ -130,7 +130,7 @@ def test_an_incident_keeps_a_sharp_chart_for_weeks_through_a_restart_and_its_hos
     chart = restarted.chart("a", events[0].id)
     assert chart.time[-100:].tolist() == [START + 60 * tick for tick in range(4941, 5041)]
     np.testing.assert_array_equal(chart.cells_for(["memory"], [])[-100:, -3], values[4941:5041, 1])
-    assert restarted.incident(events[0].id).reason == "recovered"
+    assert [each.reason for each in restarted.expired()] == ["recovered"]
 
 
 def test_an_incidents_chart_goes_thirty_days_after_its_end_and_an_open_ones_stays():

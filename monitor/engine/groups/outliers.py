@@ -43,6 +43,7 @@ def finding(config: Config, members: Members, group: Group, host: str, metric: s
         summary=summaries.odd_one_out(host, blame, len(values)),
         started=float(series["odd_since"]),
         labels=members.labels(group, [host]),
+        member_of=group.name,
         joins_since=time - peers.PARAMETERS.wait,
     )
 

@@ -177,6 +177,7 @@ class IncidentMachine:
             metrics=[],
             labels=finding.labels,
             group=finding.group,
+            member_of=finding.member_of,
         )
 
     def _end(self, incident: Incident, finding: Finding) -> Event | None:

@@ -4,6 +4,7 @@
 const colour = (name) => () => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 const PALETTE = 7;
 const FAINT = 0.3;
+const REACH = { mouse: 6, touch: 16, pen: 10 }; // pixels from a pointer, within which it finds a spike
 
 const line = (name, width, rest) => ({ stroke: colour(name), width, points: { show: false }, ...rest });
 
@@ -41,7 +42,7 @@ function timeLabels(_chart, ticks, _axis, _space, step) {
   return ticks.map((time) => (step >= 86400 || label(time) === "00:00" ? clock.day(time) : label(time)));
 }
 
-/** One chart over time. `scene` is shared with its neighbours: {chart, rows, x, from, to, incidents, pinned}. */
+/** One chart over time. `scene` is shared with its neighbours: {chart, rows, x, from, to, incidents, marks, pinned}. */
 class TimeChart {
   constructor(title, events = {}) {
     this.events = events;
@@ -61,6 +62,15 @@ class TimeChart {
   options() {
     const { hover, pin, zoom } = this.events;
     const timeAt = (chart, left) => chart.posToVal(left, "x");
+    const aim = (chart, { offsetX, pointerType }) =>
+      aimedAt(this.scene, timeAt(chart, offsetX), timeAt(chart, REACH[pointerType] ?? REACH.mouse) - timeAt(chart, 0));
+    // A finger never leaves a chart as a mouse does, so it only pins.
+    const listen = (chart) =>
+      Object.assign(chart.over, {
+        onpointermove: (event) => event.pointerType !== "touch" && hover(aim(chart, event)),
+        onpointerleave: () => hover(null),
+        onclick: (event) => pin(aim(chart, event)),
+      });
     return {
       ...this.lines(),
       tzDate: (time) => uPlot.tzDate(new Date(time * 1000), clock.zone),
@@ -73,8 +83,7 @@ class TimeChart {
       hooks: {
         drawClear: [(chart) => this.shade(chart)],
         draw: [(chart) => this.mark(chart)],
-        setCursor: [(chart) => hover?.(chart.cursor.left >= 0 ? timeAt(chart, chart.cursor.left) : null)],
-        ready: [(chart) => (chart.over.onclick = (event) => pin?.(timeAt(chart, event.offsetX)))],
+        ready: hover ? [listen] : [],
         setSelect: [
           (chart) => {
             const { left, width } = chart.select;
@@ -86,13 +95,13 @@ class TimeChart {
     };
   }
 
-  stripe({ ctx, bbox }, from, to, name) {
+  stripe({ ctx, bbox }, from, to, name, height = bbox.height) {
     if (to < this.scene.from || from > this.scene.to) return;
     const span = this.scene.to - this.scene.from;
     const [left, right] = [from, to].map((time) => Math.min(1, Math.max(0, (time - this.scene.from) / span)) * bbox.width);
     ctx.save();
     ctx.fillStyle = colour(name)();
-    ctx.fillRect(bbox.left + left, bbox.top, Math.max(right - left, 1.5 * devicePixelRatio), bbox.height);
+    ctx.fillRect(bbox.left + left, bbox.top, Math.max(right - left, 1.5 * devicePixelRatio), height);
     ctx.restore();
   }
 
@@ -111,14 +120,10 @@ class TimeChart {
   }
 
   mark(chart) {
+    for (const { start, end } of this.scene.marks) this.stripe(chart, start, end, "labelled", 5 * devicePixelRatio);
     if (this.scene.pinned != null) this.stripe(chart, this.scene.pinned, this.scene.pinned, "pin");
   }
 }
-
-const [WARMING, NORMAL, RAISED, INCIDENT, MAINTENANCE] = [0, 1, 2, 3, 4];
-
-const outside = ({ min, max, low, high }, row) =>
-  max[row] != null && high[row] != null && (max[row] > high[row] || min[row] < low[row]);
 
 class MetricChart extends TimeChart {
   constructor(name, events) {
@@ -216,7 +221,7 @@ class ScoreChart extends TimeChart {
   read(row) {
     this.row = row;
     const { score, detectors, threshold } = this.scene.chart;
-    const choice = (index) => ({ "aria-pressed": `${index === this.chosen}`, onclick: () => this.choose(index) });
+    const choice = (index) => ({ "data-key": index, "aria-pressed": `${index === this.chosen}`, onclick: () => this.choose(index) });
     patch(
       this.readout,
       el(score[row] >= threshold ? "b.strange" : "b", decimal(score[row])),
@@ -229,7 +234,7 @@ class ScoreChart extends TimeChart {
 /** The stretch of time that shows an incident with its surroundings. */
 function around(incident, { x, interval }) {
   const start = seconds(incident.started_at);
-  const end = incident.resolved_at ? seconds(incident.resolved_at) : Math.max(x.at(-1), seconds(incident.opened_at));
+  const end = incident.resolved_at ? seconds(incident.resolved_at) : Math.max(x.at(-1), seconds(incident.opened_at), incident.kind === "silence" ? source.clock : 0);
   const margin = Math.max(end - start, 90 * interval);
   return { from: start - margin, to: Math.max(end, Math.min(end + margin / 2, x.at(-1))) + interval };
 }

@@ -3,21 +3,27 @@
 
 const REFRESH_MS = 2000;
 const ROWS = 12;
-const STATES = ["incident", "silent", "warming", "maintenance", "normal", "retired"];
+const STATES = ["incident", "silent", "stale", "warming", "maintenance", "normal", "retired"];
 
 async function request(path, query, options) {
+  const given = Object.entries(query).filter(([, value]) => value != null);
   // Relative, so that it works under a proxy's prefix; and without any user:password, which fetch refuses.
-  const url = new URL(`api/${path}?${new URLSearchParams(query)}`, location.origin + location.pathname);
+  const url = new URL(`api/${path}?${new URLSearchParams(given)}`, location.origin + location.pathname);
   const answer = await fetch(url, { signal: AbortSignal.timeout(20000), ...options });
   if (answer.ok) return answer.json();
-  throw new Error((await answer.json().catch(() => ({}))).error ?? `HTTP ${answer.status}`);
+  const { error = `HTTP ${answer.status}` } = await answer.json().catch(() => ({}));
+  throw Object.assign(new Error(error), { status: answer.status });
 }
 
 const source = {
   live: true,
   incidents: (query) => request("incidents", query),
-  host: (host) => request("host", { host }),
-  send: (command) => request("commands", {}, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(command) }),
+  host: (host, incident) => request("host", { host, incident }),
+  groups: (query) => request("groups", query),
+  group: (group, incident, limit = 0) => request("group", { group, incident, limit }),
+  rules: (query) => request("rules", query),
+  marks: feedbackOn,
+  post: (path, command) => request(path, {}, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(command) }),
 };
 
 function tiles({ states, warm_up, lag, samples, rejected, workers }, { open_count, info_count }) {
@@ -27,10 +33,11 @@ function tiles({ states, warm_up, lag, samples, rejected, workers }, { open_coun
   const reasons = Object.entries(rejected).sort((a, b) => b[1] - a[1]);
   const refused = reasons.reduce((sum, [, count]) => sum + count, 0);
   const bar = (...parts) => el("span.bar", parts.map(([name, share]) => el(`span.${name}`, { style: { width: `${100 * share}%` } })));
-  const unjudged = states.warming ? `${plural(states.warming, "host")} cannot page yet` : hosts ? "Every host is being judged" : "Waiting for samples";
+  const unjudged = source.dead ? "No sample is arriving" : states.warming ? `${plural(states.warming, "host")} cannot page yet` : hosts ? "Every host is being judged" : "Waiting for samples";
+  const affected = (states.incident ?? 0) + (states.silent ?? 0) + (states.stale ?? 0);
   const quiet = hosts > (states.warming ?? 0) ? "Nothing is paging" : "No host can page yet";
   return [
-    tile("Open incidents", el(open ? "span.strange" : "span", whole(open)), open ? `${plural((states.incident ?? 0) + (states.silent ?? 0), "host")} affected` : quiet, info_count > 0 && ` · ${whole(info_count)} more as info`),
+    tile("Open incidents", el(open ? "span.strange" : "span", whole(open)), open ? `${plural(affected, "host")} affected` : quiet, info_count > 0 && ` · ${whole(info_count)} more as info`),
     tile("Hosts", [whole(hosts), bar(...present.map((state) => [state, states[state] / hosts]))], present.map((state) => `${whole(states[state])} ${state}`).join(" · ")),
     tile("Warm-up", states.warming ? [percent(warm_up), bar(["warming", warm_up])] : hosts ? "Done" : "–", unjudged),
     tile("Lag", whole(lag), `records behind · ${amount(samples)} scored${workers.length > 1 ? ` by ${workers.length} workers` : ""}`),
@@ -38,31 +45,20 @@ function tiles({ states, warm_up, lag, samples, rejected, workers }, { open_coun
   ];
 }
 
-function steering({ maintenance, now }) {
-  const row = ({ hosts, start, end }) =>
-    el(
-      ".row",
-      el(".what", el(".line", el("b", hosts), badge("maintenance", start > now ? "planned" : "maintenance")), el(".summary", `${clock.short(start)} to ${clock.short(end)}`)),
-      action("End window", { hosts }),
-    );
-  const buttons = ["Maintenance", "Freeze learning", "Resume learning"].map((title) => action(title, { hosts: "" }));
-  return panel("Planned work", plural(maintenance.length, "window"), maintenance.map(row), el(".row.actions", buttons));
-}
-
 function fleetPage(main) {
   const [top, lists, spot] = [el(".tiles"), el(".columns"), spotlight()];
   main.append(top, spot.node, lists);
   return async (fleet) => {
     const place = here();
-    const list = await source.incidents({ search: place.search ?? "", limit: place.limit ?? ROWS });
+    const [list, rules] = await Promise.all([source.incidents({ search: place.search, limit: place.limit ?? ROWS }), source.rules({ limit: FEW_RULES })]);
     if (place.search !== here().search) return;
     await spot.show(place.search ? null : (list.open.find(({ kind }) => kind !== "silence") ?? list.open[0] ?? list.resolved[0]));
     top.hidden = !!place.search;
     patch(top, tiles(fleet, list));
     patch(
       lists,
-      incidentPanel("Incidents", list, fleet.clock, place),
-      el(".stack", hostPanel("strangest first", fleet.hosts, fleet.matches, place), steering(fleet)),
+      incidentPanel("Incidents", list, place),
+      el(".stack", hostPanel("strangest first", fleet.hosts, fleet.matches, place), rulesPanel(rules, { limit: FEW_RULES }, newRules())),
     );
   };
 }
@@ -70,7 +66,33 @@ function fleetPage(main) {
 let visits = 0;
 let timer;
 
-async function keepFresh(refresh, frame) {
+function showHealth({ status, notices }, { workers, receivers, quarantined, dead_feed, clock: newest }) {
+  const troubled = workers.filter(({ problem }) => problem);
+  const failing = Object.entries(receivers).filter(([, { problem }]) => problem);
+  const trouble = troubled.length ? "not ready" : failing.length ? "pages failing" : !newest && "waiting";
+  const state = dead_feed ? badge("critical", "no data") : badge(trouble ? "warning" : "normal", trouble || "live");
+  patch(status, state, newest > 0 && el("span.wide", `newest sample ${clock.full(newest)}`));
+  patch(
+    notices,
+    dead_feed && el("p", el("a", { href: link({ incident: dead_feed }) }, el("b", "The feed is dead: ")), "no sample is arriving, so no host is being judged."),
+    troubled.map(({ url, machine, problem }) => el("p", el("b", `Worker ${url} on ${machine}: `), problem)),
+    quarantined.length > 0 && el("p", el("b", "Not watched, since scoring them failed: "), some(quarantined, quarantined.length, 20)),
+    failing.map(([name, { problem, pending }]) => el("p", el("b", `Receiver ${name}: `), `${problem}; ${plural(pending, "message")} waiting`)),
+  );
+}
+
+/** Only a monitor that gives no answer of its own is offline. */
+function showFailure({ status, notices }, error) {
+  const signIn = el("button", { onclick: () => location.reload() }, "Sign in");
+  const [text, ...words] =
+    error.status === 401 ? ["signed out", "The token was refused, and may have been changed. ", signIn]
+    : error.status ? ["error", `The monitor answered: ${error.message}.`]
+    : ["offline", `The monitor does not answer (${error.message}).`];
+  patch(status, badge("critical", text));
+  patch(notices, el("p", words, " What you see may be out of date."));
+}
+
+async function keepFresh(frame, refresh) {
   const visit = ++visits;
   clearTimeout(timer);
   try {
@@ -78,27 +100,18 @@ async function keepFresh(refresh, frame) {
     const fleet = await request("fleet", { search, limit });
     if (visit !== visits) return;
     clock.use(fleet.timezone);
-    Object.assign(source, { clock: fleet.clock, now: fleet.now });
-    const troubled = fleet.workers.filter(({ problem }) => problem);
-    const failing = Object.entries(fleet.receivers).filter(([, { problem }]) => problem);
-    const trouble = troubled.length ? "not ready" : failing.length ? "pages failing" : null;
-    patch(frame.status, badge(trouble ? "warning" : "normal", trouble ?? "live"), fleet.clock > 0 && el("span.wide", `newest sample ${clock.full(fleet.clock)} ${clock.zone}`));
-    patch(
-      frame.notices,
-      troubled.map(({ url, machine, problem }) => el("p", el("b", `Worker ${url} on ${machine}: `), problem)),
-      fleet.quarantined.length > 0 && el("p", el("b", "Not watched, since scoring them failed: "), fleet.quarantined.slice(0, 20).join(", "), fleet.quarantined.length > 20 && " and more"),
-      failing.map(([name, { problem, pending }]) => el("p", el("b", `Receiver ${name}: `), `${problem}; ${plural(pending, "message")} waiting`)),
-    );
+    Object.assign(source, { clock: fleet.clock, now: fleet.now, dead: !!fleet.dead_feed });
+    showHealth(frame, fleet);
     await refresh(fleet);
   } catch (error) {
-    patch(frame.status, badge("critical", "offline"));
-    patch(frame.notices, el("p", `The monitor does not answer (${error.message}). What you see may be out of date.`));
+    showFailure(frame, error);
+    if (error.status === 401) return; // each further request would have the browser ask for the password
   }
-  const again = () => visit === visits && keepFresh(refresh, frame);
+  const again = () => visit === visits && keepFresh(frame, refresh);
   // A hidden tab gets no animation frames, so it costs the daemon nothing.
   if (visit === visits) timer = setTimeout(() => requestAnimationFrame(again), REFRESH_MS);
 }
 
 // Alerts link with a query, which unlike a fragment survives a proxy's sign-in.
 if (location.search) history.replaceState(null, "", location.href.replace(/\?([^#]*).*/, "#$1"));
-start(fleetPage, keepFresh);
+start({ Fleet: fleetPage, Groups: groupsPage, History: historyPage, Rules: rulesPage }, keepFresh);

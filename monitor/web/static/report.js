@@ -9,12 +9,19 @@ function unpack(text) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-const contains = (text, search = "") => text.toLowerCase().includes(search.toLowerCase());
+/** As the live page's search: each word is part of the text, a whole term, or a pattern for the name. */
+function finds(search = "", name, terms = [], text = "") {
+  const pattern = (word) => new RegExp(`^${word.replace(/[^\w*?]/g, "\\$&").replace(/\*+/g, ".*").replaceAll("?", ".")}$`, "i");
+  const holds = (word) => `${name} ${text}`.toLowerCase().includes(word) || [name, ...terms].some((each) => pattern(word).test(each));
+  return search.toLowerCase().split(",").some((part, index) => (!index || part.trim()) && part.split(/\s+/).every(holds));
+}
+
+const termsOf = ({ id, severity, kind, group, labels }) => [id, severity, kind, `group=${group}`, ...Object.entries(labels).flatMap((pair) => [pair[1], pair.join("=")])];
 
 const source = {
   incidents({ search, limit = ROWS, ...fields }) {
     const wanted = (each) =>
-      Object.entries(fields).every(([name, value]) => each[name] === value) && contains(`${each.host ?? ""} ${each.summary}`, search);
+      Object.entries(fields).every(([name, value]) => each[name] === value) && finds(search, each.host ?? "", termsOf(each), each.summary);
     const [open, resolved] = [this.all.open.filter(wanted), this.all.resolved.filter(wanted)];
     return { open: open.slice(0, limit), resolved: resolved.slice(0, limit), open_count: open.length, resolved_count: resolved.length };
   },
@@ -23,56 +30,42 @@ const source = {
     if (index < 0) throw new Error(`no host is named ${name}`);
     return { host: this.hosts[index], chart: await unpack(packed.charts[index]) };
   },
+  group: () => Promise.reject(new Error("a report has those of the hosts only")),
+  marks(name) {
+    const own = this.labelled.filter(({ host }) => host === name);
+    return own.map((each) => ({ ...each, title: `labelled incident, ${each.caught ? "caught" : "missed"}` }));
+  },
 };
 
-/** Precision, recall and F1 as the threshold moves. */
-function curveChart(box, readout, curve, threshold) {
-  const names = { precision: "Precision", recall: "Recall", f1: "F1" };
-  const data = ["threshold", ...Object.keys(names)].map((name) => curve[name].toReversed());
-  const best = data[3].indexOf(Math.max(...data[3]));
-  const read = (at) =>
-    patch(
-      readout,
-      el("b", `${at === best ? "best F1 " : ""}at ${decimal(data[0][at])}`),
-      Object.values(names).map((name, index) => el(`span.key.part${index}`, `${name} ${decimal(data[index + 1][at])}`)),
-      el("span.key.threshold", `in use ${amount(threshold)}`),
-    );
-  const top = Math.max(5 * threshold, 1.2 * data[0][best]);
-  const mark = ({ ctx, bbox, valToPos }) => {
-    ctx.fillStyle = colour("critical")();
-    ctx.fillRect(valToPos(threshold, "x", true), bbox.top, devicePixelRatio, bbox.height);
-  };
-  plot(
-    box,
-    {
-      series: [{}, ...Object.keys(names).map((_, index) => line(`part${index}`, 2))],
-      scales: { x: { time: false, range: () => [0, top] }, y: { range: [0, 1.02] } },
-      axes: [axis({ size: 26 }), axis({ size: 52 })],
-      cursor: { y: false, drag: { x: false }, points: { show: false } },
-      hooks: { setCursor: [(chart) => read(chart.cursor.idx ?? best)], drawAxes: [mark] },
-    },
-    data,
+function missRow({ host, start, end, score, metrics }) {
+  const blamed = metrics.map(({ name, value, low, high }) => `${name} ${amount(value)} (usual ${between(low, high)})`);
+  return el(
+    "a.row.miss-row",
+    { href: link({ host, at: seconds(start) }) },
+    el(".what", el("b", host), el(".summary", score == null ? "not scored" : [`top score ${decimal(score)}`, ...blamed].join(" · "))),
+    el(".when", el("", clock.short(seconds(start))), el("", duration(seconds(end) - seconds(start)))),
   );
-  read(best);
 }
 
-function qualityCard(main, { measures, curve }, threshold) {
-  const [box, readout] = [el(".plot"), el(".readout")];
+/** It names no threshold: another one would have learned from other samples, which only a replay of its own can show. */
+function qualityCard({ measures, misses }, place) {
   const figures = measures.map(([title, value]) => el("", el("dt", title), el("dd", amount(value))));
-  const figure = el("figure.chart", el("figcaption", el("h3", "Threshold curve"), readout), box);
-  const card = panel("Against the labels", "labelled samples only: one by one, then page by page", el(".spotlight", el("dl", figures), figure));
-  main.append(card);
-  if (curve.threshold.length) curveChart(box, readout, curve, threshold);
-  return card;
+  const advice = el("p.why", "Labelled incidents are marked along the top of each chart. For the pages and catches of other thresholds, run ", el("code", "outlierd tune"), ".");
+  const shown = misses.slice(0, place.limit ?? ROWS);
+  return el(
+    ".columns",
+    panel("Against the labels", "labelled samples only", el("dl", figures), advice),
+    panel("Missed incidents", whole(misses.length), rows(place, shown.map(missRow), "None was missed."), more(place, shown.length, misses.length)),
+  );
 }
 
 function overviewPage(main, { title, hosts, incidents, quality, first, clock: last }) {
-  const all = [...incidents.open, ...incidents.resolved];
+  const all = everyOf(incidents);
   const samples = hosts.reduce((sum, host) => sum + host.samples, 0);
   const warming = hosts.filter(({ state }) => state === "warming").length;
   const top = el(
     ".tiles",
-    tile("Pages", whole(all.filter(({ parent, severity }) => !parent && severity !== "info").length), `${plural(all.length, "incident")}, ${whole(incidents.open_count)} still open`),
+    tile("Pages", whole(incidents.pages), `${plural(all.length, "incident")}, ${whole(incidents.open_count)} still open`),
     tile("Hosts", whole(hosts.length), warming ? `${whole(warming)} still warming up at the end` : "all warmed up"),
     tile("Samples", whole(samples), "scored"),
     samples > 0 && tile("Period", duration(last - first), `${clock.short(first)} to ${clock.short(last)}`),
@@ -80,20 +73,21 @@ function overviewPage(main, { title, hosts, incidents, quality, first, clock: la
   main.append(el(".title", el("h1", title)), top);
   const spot = spotlight();
   main.append(spot.node);
-  const worst = all.toSorted((a, b) => b.score - a.score)[0];
-  const card = quality && qualityCard(main, quality, hosts[0]?.threshold ?? 1);
+  const worst = all.toSorted((a, b) => !!b.paged_at - !!a.paged_at || (b.peak ?? 0) - (a.peak ?? 0))[0];
+  const card = main.appendChild(el(""));
   const lists = main.appendChild(el(".columns"));
   const ranked = hosts.toSorted((a, b) => b.score - a.score);
   return () => {
     const place = here();
     const { search, limit = ROWS } = place;
-    const found = ranked.filter(({ name }) => contains(name, search));
-    for (const node of [top, card]) if (node) node.hidden = !!search;
+    const found = ranked.filter(({ name }) => finds(search, name) || source.incidents({ host: name, search }).open_count);
+    top.hidden = !!search;
+    patch(card, quality && !search && qualityCard(quality, place));
     spot.show(search ? null : worst);
     document.title = `${title} · outlierd`;
     patch(
       lists,
-      incidentPanel("Incidents", source.incidents({ search, limit }), last, place),
+      incidentPanel("Incidents", source.incidents({ search, limit }), place),
       hostPanel("highest score first", found.slice(0, limit), found.length, place),
     );
   };
@@ -101,12 +95,11 @@ function overviewPage(main, { title, hosts, incidents, quality, first, clock: la
 
 unpack(packed.overview).then((overview) => {
   clock.use(overview.timezone);
-  Object.assign(source, { hosts: overview.hosts, all: overview.incidents, clock: overview.clock });
-  start(
-    (main) => overviewPage(main, overview),
-    (refresh, { status }) => {
-      patch(status, badge("ended", "replay report"), el("span.wide", `times in ${clock.zone}`));
-      refresh();
-    },
-  );
+  const { hosts, incidents, peaks, quality } = overview;
+  for (const incident of everyOf(incidents)) incident.peak = peaks[incident.id];
+  Object.assign(source, { hosts, all: incidents, labelled: quality?.labelled ?? [], clock: overview.clock, now: overview.clock });
+  start({ Overview: (main) => overviewPage(main, overview) }, ({ status }, refresh) => {
+    patch(status, badge("ended", "replay report"));
+    refresh();
+  });
 });

@@ -19,22 +19,46 @@ function el(spec, ...children) {
   return node;
 }
 
-/** Make `parent` hold these children, touching only what differs, so that a refresh keeps focus and selection. */
+const HOLD_MS = 60000;
+let usedAt = -Infinity;
+for (const type of ["pointermove", "keydown"]) addEventListener(type, () => (usedAt = performance.now()));
+
+/**
+ * Make `parent` hold these children, touching only what differs, so that a refresh keeps focus and selection.
+ * A child with a `data-key` stays the same element wherever it moves. In `.rows` that are in use, none moves or goes.
+ */
 function patch(parent, ...children) {
-  const wanted = [...el("", children).childNodes];
-  wanted.forEach((node, index) => {
-    const old = parent.childNodes[index];
-    if (!old) parent.append(node);
-    else if (old.cloneNode().isEqualNode(node.cloneNode())) patch(old, ...node.childNodes);
-    else old.replaceWith(node);
-  });
-  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+  const [old, focused] = [[...parent.childNodes], document.activeElement];
+  const keyed = Map.groupBy(old, (node) => node.dataset?.key);
+  let wanted = [...el("", children).childNodes].map((node) => renewed(keyed.get(node.dataset?.key)?.shift(), node));
+  if (parent.matches(".rows:is(:hover, :focus-within)") && performance.now() < usedAt + HOLD_MS) {
+    for (const node of new Set(old).difference(new Set(wanted))) node.classList.add("outdated");
+    wanted = [...new Set([...old, ...wanted])];
+  }
+  for (const node of new Set(old).difference(new Set(wanted))) node.remove();
+  wanted.forEach((node, index) => node !== parent.childNodes[index] && parent.insertBefore(node, parent.childNodes[index] ?? null));
+  if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
+}
+
+/** The old node, brought up to date, if it can stand for the new one. */
+function renewed(old, node) {
+  if (old?.nodeName !== node.nodeName) return node;
+  const same = old.cloneNode().isEqualNode(node.cloneNode());
+  if (!same && node.dataset?.key == null) return node;
+  if (node instanceof Text) return old;
+  for (const { name } of [...old.attributes]) if (!node.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of same ? [] : node.attributes) old.setAttribute(name, value);
+  old.onclick = node.onclick;
+  patch(old, [...node.childNodes]);
+  return old;
 }
 
 const link = (place) => `#${new URLSearchParams(place)}`;
 const seconds = (iso) => Date.parse(iso) / 1000;
 const whole = (number) => number.toLocaleString("en");
 const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+const some = (names, count, most) => names.slice(0, most).join(", ") + (count > most ? ` and ${whole(count - most)} more` : "");
+const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
 const percent = (share) => `${Math.floor(share * 100)}%`;
 const decimal = (score) => (score == null ? "–" : score.toFixed(score < 10 ? 2 : score < 100 ? 1 : 0));
 
@@ -67,8 +91,8 @@ function duration(span) {
 const clock = {
   use(zone) {
     if (zone === this.zone) return;
-    const format = (options) => {
-      const { format } = new Intl.DateTimeFormat("en-GB", { timeZone: zone, hourCycle: "h23", ...options });
+    const format = (options, locale = "en-GB") => {
+      const { format } = new Intl.DateTimeFormat(locale, { timeZone: zone, hourCycle: "h23", ...options });
       return (time) => format(time * 1000);
     };
     const day = { day: "numeric", month: "short" };
@@ -79,7 +103,20 @@ const clock = {
       minute: format(minute),
       second: format({ timeStyle: "medium" }),
       short: format({ ...day, ...minute }),
-      full: format({ dateStyle: "medium", timeStyle: "medium" }),
+      full: format({ dateStyle: "medium", timeStyle: "long" }),
+      iso: format({ dateStyle: "short", timeStyle: "short" }, "sv-SE"), // Swedish dates are ISO 8601
     });
+  },
+  between({ start, end }) {
+    return `${this.short(start)} to ${this.short(end)}`;
+  },
+  /** As an input of the type datetime-local holds it. */
+  typed(time) {
+    return this.iso(time).replace(" ", "T");
+  },
+  /** The reverse. The second step is for an offset that changes near that time. */
+  read(text) {
+    const step = (guess) => guess + seconds(`${text}Z`) - seconds(`${this.typed(guess)}Z`);
+    return step(step(seconds(`${text}Z`)));
   },
 };
