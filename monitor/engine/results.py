@@ -56,7 +56,7 @@ class Result:
 
 class HostStatus(NamedTuple):
     name: str
-    state: Literal["warming", "normal", "incident", "silent", "maintenance", "retired", "stale"]
+    state: Literal["warming", "normal", "incident", "silent", "maintenance", "retired", "stale", "gone"]
     warm_up: float  # 0 to 1
     score: float  # the latest; NaN while warming
     last_seen: float

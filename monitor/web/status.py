@@ -23,6 +23,7 @@ from monitor.web.incidents import Incident, Incidents
 
 LEAST_ROWS = 128  # about 13 KB for a host of three metrics
 RESOLVED_INCIDENTS = 20_000
+PUBLISHED_WITHIN = 3600.0  # a younger incident that the topic lacks still awaits its group, which may excuse it
 
 
 def url_of(worker: str) -> str:
@@ -154,6 +155,7 @@ class StatusCache:
         """Those that are archived here, though the anomaly topic no longer holds them."""
         with self._charts_lock:
             archived = [entry.incident for entry in self._archive.entries.values()]
+        archived = [each for each in archived if each.opened_at.timestamp() < self.clock - PUBLISHED_WITHIN]
         archived += self.groups.incidents()
         with self._incidents_lock:
             return [each for each in archived if not self._incidents.get(each.id)]

@@ -18,7 +18,7 @@ from monitor.web.query import Query
 from monitor.web.status import Health, StatusCache, machine_of, url_of
 
 SPARK_POINTS = 40
-_URGENCY = {"incident": 3, "silent": 2, "retired": 0}
+_URGENCY = {"incident": 3, "silent": 2, "gone": 0, "retired": 0}
 
 
 class Host(msgspec.Struct):
@@ -55,17 +55,17 @@ def as_alerted(cache: StatusCache, hosts: Iterable[HostStatus]) -> list[HostStat
     """A scorer knows neither of a dead feed, nor what a host's group has found or excused."""
     incidents = cache.open_incidents()
     dead_feed = any(each.check == "feed" for each in incidents)
-    paged = {each.host for each in incidents if each.paged_at and each.kind != "silence"}
+    paged = {each.host for each in incidents if each.paged_at}
+    troubled = {each.host for each in incidents if each.paged_at and each.kind != "silence"}
     excused = {each.host for each in incidents} - paged
 
     def shown(host: HostStatus) -> HostStatus:
-        if host.state not in ("normal", "warming") and not (host.state == "incident" and host.name in excused):
-            return host
-        if host.name in paged:
-            return host._replace(state="incident")
-        if dead_feed:
-            return host._replace(state="stale")
-        return host._replace(state="normal") if host.state == "incident" else host
+        state = host.state
+        if host.name in excused and state in ("incident", "silent"):
+            state = "normal" if state == "incident" else "gone"
+        if state in ("normal", "warming"):
+            state = "incident" if host.name in troubled else "stale" if dead_feed else state
+        return host if state == host.state else host._replace(state=state)
 
     return list(map(shown, hosts))
 
@@ -84,7 +84,7 @@ def worker_view(cache: StatusCache, query: Query) -> WorkerView:
         for incident in cache.incidents():
             terms[incident.host or ""] += [incident.id] if incident.resolved_at else [incident.id, incident.severity]
         found = [e for e in found if query.finds(e.name, e.labels, e.group, [e.state, *terms[e.name], *e.rules])]
-    reporting = [host for host in hosts if host.state not in ("silent", "retired")]
+    reporting = [host for host in hosts if host.state not in ("silent", "gone", "retired")]
     heard = sorted(host.last_seen for host in reporting or hosts)
     return WorkerView(
         health=cache.health,

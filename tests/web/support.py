@@ -4,9 +4,11 @@ from contextlib import contextmanager
 
 import httpx
 import numpy as np
+from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
 from monitor.config import Config
+from monitor.engine.groups.status import GroupStatus
 from monitor.engine.results import HostStatus, Trace, Verdict
 from monitor.web.server import serve
 from monitor.web.status import url_of
@@ -57,13 +59,24 @@ def status(name, score=0.1, state="normal", **fields):
     return HostStatus(name, state, 1.0, score, START, False, {})._replace(**fields)
 
 
+def group(name, members):
+    """Its last member is the odd one out."""
+    values, band = np.array([[40.0]] * (len(members) - 1) + [[72.0]]), np.array([[40.0], [25.0], [55.0]])
+    return GroupStatus(name, f"they have role={name}", True, True, {}, members, ["cpu"], values, *band)
+
+
 @contextmanager
-def served(cache, submit=None, **http):
+def served(cache, submit=None, timezone="UTC", **http):
     """A client of the board's server. Its `commands` are those that were submitted."""
-    config, commands = Config(http={"listen": "127.0.0.1:0"} | http), []
+    config, commands = Config(timezone=timezone, http={"listen": "127.0.0.1:0"} | http), []
     with serve(config, cache, submit or commands.append) as worker, client(worker) as api:
         api.commands, api.worker = commands, worker
         yield api
+
+
+def plain(command):
+    """Without what the API adds."""
+    return replace(command, id="", given_at=0.0, **{"stretches": ()} if hasattr(command, "stretches") else {})
 
 
 def client(worker):

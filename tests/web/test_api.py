@@ -5,18 +5,19 @@ import threading
 import pytest
 from msgspec.structs import replace
 
-from monitor.commands import Accept, Freeze, Maintenance, Reset, Retire
+from monitor.commands import Accept, Freeze, Maintenance, Missed, Reset, Retire, Undo
 from monitor.engine.batch import partition_of
 from monitor.engine.incidents.machine import REMEMBERED
 from monitor.errors import UserError
+from monitor.web import views
 from monitor.web.incidents import Incidents
 from monitor.web.status import Health, StatusCache
 from tests.incidents import START, incident
 from tests.support import free_port
-from tests.web.support import HOSTILE, served, status, trace
+from tests.web.support import HOSTILE, group, plain, served, status, trace
 
-OPEN, SILENCE = incident("web-1", 0)[0], incident("db-1", 0, kind="silence")[0]
-ENDED = [incident("web-2", 60 * n, 60 * n + 30) for n in range(REMEMBERED + 1)]
+OPEN, SILENCE = incident("web-1", 0, member_of="front")[0], incident("db-1", 0, kind="silence")[0]
+ENDED = [incident("web-2", 60 * n, 60 * n + 30, severity="warning") for n in range(REMEMBERED + 1)]
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +28,8 @@ def shared():
         [
             status("web-2", 0.2, labels={"team": "Shop"}),
             status("new", math.nan, "warming", warm_up=0.25),
-            status("web-1", 0.5, "incident"),
-            status("db-1", 0.1, "silent"),
+            status("web-1", 0.5, "incident", group="front", frozen=True),
+            status("db-1", 0.1, "silent", rules=("db",)),
             status(HOSTILE, 0.9, last_seen=START + 1e9),
         ],
         [Maintenance("db-*", START, START + 60, id="db"), Maintenance("cancelled", 0, 0)],
@@ -66,6 +67,14 @@ def test_the_fleet_is_summed_up_with_the_strangest_hosts_first(api):
         ({"search": "WEB"}, ["web-1", "web-2"]),
         ({"search": "shop"}, ["web-2"]),
         ({"search": "warming"}, ["new"]),
+        ({"search": "web-1 "}, ["web-1"]),
+        ({"search": "db-*"}, ["db-1"]),
+        ({"search": "team=shop"}, ["web-2"]),
+        ({"search": "critical"}, ["web-1", "db-1"]),
+        ({"search": "frozen"}, ["web-1"]),
+        ({"search": OPEN.id}, ["web-1"]),
+        ({"search": "group=front"}, ["web-1"]),
+        ({"group": "front"}, ["web-1"]),
         ({"pattern": "*-1"}, ["web-1", "db-1"]),
         ({"limit": 1}, ["web-1"]),
     ],
@@ -78,8 +87,52 @@ def test_incidents_are_listed_and_filtered(api):
     everything = api.get("/api/incidents", params={"limit": 2}).json()
     assert (everything["open_count"], everything["resolved_count"]) == (2, len(ENDED))
     assert [each["id"] for each in everything["resolved"]] == [ENDED[-1][0].id, ENDED[-2][0].id]
-    for query in ({"id": OPEN.id}, {"host": "web-1"}, {"search": "on WEB-1"}):
+    for query in ({"id": OPEN.id}, {"host": "web-1"}, {"search": "on WEB-1"}, {"search": OPEN.id}, {"group": "front"}):
         assert [each["id"] for each in api.get("/api/incidents", params=query).json()["open"]] == [OPEN.id]
+
+
+def test_history_is_asked_by_time_host_and_severity_and_says_what_pages_most(api):
+    def ask(**query):
+        return api.get("/api/incidents", params=query).json()
+
+    assert ask(since=START + 60, until=START + 180)["pages"] == 2
+    assert ask(severity="critical")["top_hosts"] == [["web-1", 1], ["db-1", 1]]
+    most = ask(pattern="web-*", limit=0)
+    assert (most["top_hosts"][0], most["top_metrics"]) == (["web-2", len(ENDED)], [["cpu", len(ENDED) + 1]])
+
+
+def test_a_rule_is_found_by_the_hosts_that_it_touches_and_previewed_with_them(api):
+    def found(**query):
+        return [(each["id"], each["names"]) for each in api.get("/api/rules", params=query).json()["rules"]]
+
+    assert (found(host="db-1"), found(host="web-1"), found(group="front")) == ([("db", ["db-1"])], [], [])
+    preview = api.post("/api/preview", json={"command": "freeze", "hosts": "group=front, db-1 "}).json()
+    assert (preview["matches"], preview["names"], api.commands) == (2, ["db-1", "web-1"], [])
+
+
+def test_a_host_is_in_the_state_that_its_alerts_say():
+    cache = StatusCache()
+    cache.set_hosts([status("odd", state="warming"), status("young", state="incident"), status("old", state="silent")])
+    cache.note(incident("odd", 0, check="peers") + incident("young", 0, severity="info"))
+    cache.note(incident("old", 0, kind="silence", severity="info"))
+    states = [host.state for host in views.as_alerted(cache, cache.hosts.values())]
+    assert states == ["incident", "normal", "gone"]
+
+
+def test_an_incident_of_many_hosts_counts_them_all_and_is_accepted_with_them():
+    cache, many = StatusCache(), {"kind": "fleet", "opened": 0, "host": None}
+    cache.note(incident(**many, id="fleet", size=3, summary="3 hosts are in trouble at once: cpu up"))
+    cache.note(incident(**many, id="web", parent="fleet", group="web", size=2, hosts=("w1", "w2"), summary="2 of 9"))
+    for host, parent in {"w1": "web", "w2": "web", "w3": "web", "db": "fleet"}.items():
+        cache.note(incident(host, 0, id=host, parent=parent, member_of=parent))
+    cache.set_hosts(status(name, group="web") for name in ("w1", "w2", "w3"))
+    with served(cache) as api:
+        told = {each["id"]: each["summary"] for each in api.get("/api/incidents?kind=fleet").json()["open"]}
+        assert told == {"fleet": "4 hosts are in trouble at once: cpu up", "web": "3 web hosts are in trouble"}
+        for subject in ({"incident": "fleet"}, {"incident": "web"}, {"hosts": "group=web"}, {"hosts": "w1"}):
+            api.post("/api/commands", json={"command": "accept"} | subject).raise_for_status()
+    accepted = [" ".join(each.incident for each in command.stretches) for command in api.commands]
+    assert accepted == ["web w1 w2 w3 db", "web w1 w2 w3", "web w1 w2 w3", "w1"]
 
 
 def test_any_name_has_charts(api):
@@ -114,11 +167,13 @@ def test_a_bad_query_is_told_why(api, path, code, cause):
         ({"command": "freeze", "hosts": "*"}, Freeze("*")),
         ({"command": "reset", "host": HOSTILE}, Reset(HOSTILE)),
         ({"command": "retire", "host": "db-1"}, Retire("db-1")),
+        ({"command": "missed", "host": "db-1", "start": 1, "end": 2, "note": "x"}, Missed("db-1", 1, 2, note="x")),
+        ({"command": "undo", "rule": "db "}, Undo("db")),
     ],
 )
 def test_commands_are_handed_on(api, sent, command):
     assert api.post("/api/commands", json=sent).status_code == 202
-    assert api.commands == [command]
+    assert list(map(plain, api.commands)) == [command]
 
 
 @pytest.mark.parametrize(
@@ -132,6 +187,10 @@ def test_commands_are_handed_on(api, sent, command):
         ({"command": "maintenance", "hosts": "*", "start": 2, "end": 1}, 400),
         ({"command": "maintenance", "hosts": "*", "start": 1.7e12, "end": 1.8e12}, 400),
         ({"command": "freeze", "hosts": ""}, 400),
+        ({"command": "freeze", "hosts": "cache-1 cache-2"}, 400),
+        ({"command": "freeze", "hosts": "taem=shop"}, 400),
+        ({"command": "undo", "rule": "unknown"}, 404),
+        ({"command": "missed", "host": "web-9", "start": 1, "end": 2}, 404),
         ({"command": "freeze", "hosts": "x" * 20_000}, 413),
         (b'{"command": "freeze", "hosts": "\xff"}', 400),
         pytest.param(b'{"a":' + b"[" * 10_000, 400, id="nested"),
@@ -181,6 +240,14 @@ def test_any_worker_answers_for_the_whole_fleet_and_names_one_that_is_gone():
         assert [worker["url"] for worker in answer.json()["workers"] if worker["problem"]] == [gone]
         assert first.get("/api/host", params={"host": hosts[1]}).json()["worker"] == second.url
         assert first.post("/api/commands", json={"command": "reset", "host": hosts[1]}).status_code == 202
+        caches[1].record([], old := incident(hosts[1], 0, 60))
+        caches[1].clock = START + 8 * 86400
+        for query in ({"id": old[0].id}, {"since": START}):
+            assert first.get("/api/incidents", params=query).json()["pages"] == 1, "though the topic has lost it"
+        caches[0].fleet_worker = second.worker
+        caches[1].groups.show([group("web", hosts)])
+        assert first.get("/api/groups").json()["groups"][0]["names"] == hosts
+        assert first.get("/api/group?group=db").json() == {"error": "no group is named 'db'"}
         assert gone in first.get("/api/host", params={"host": hosts[2]}).json()["error"]
 
 
@@ -193,7 +260,7 @@ def test_a_worker_at_the_same_loopback_address_of_another_machine_is_not_taken_f
         assert "set http.listen" in other["problem"]
         assert "on another-machine" in api.get("/api/host", params={"host": "web-1"}).json()["error"]
         api.post("/api/commands", json={"command": "retire", "host": "web-1"})
-        assert api.commands == [Retire("web-1")]
+        assert list(map(plain, api.commands)) == [Retire("web-1")]
 
 
 def test_an_incident_keeps_its_story_when_it_ends_and_when_events_come_again():

@@ -36,22 +36,29 @@ def test_the_demo_catches_a_fault_explains_it_and_obeys_the_operator(page, tmp_p
         assert "cpu is 9" in run("accept", page.url).stdout
         expect(page.locator(".story .badge")).to_have_text("marked normal")
         assert ("web-02", "accepted") in [(each["host"], each["reason"]) for each in printed(demo, "resolved")]
-        assert "db-* (8 hosts now)" in run("maintenance", "db-*", "--for", "2d").stdout
-        assert "(1 host now)" in run("freeze", "web-03").stdout
+        assert "db-* (6 hosts now: db-01, " in run("maintenance", "db-*", "--for", "2d").stdout
+        assert "(1 host now: web-03)" in run("freeze", "web-03").stdout
         run("reset", "web-04")
-        shown = run("status", "--limit", 32).stdout
+        shown = run("status", "--limit", 99).stdout
         for line in (
             r": ready",
             r"maintenance +db-\* from",
             r"db-03 +maintenance",
             r"web-03 .* frozen",
             r"web-04 +warming",
+            r"search +7 hosts +their names have the stem search",
         ):
             assert re.search(line, shown), shown
         assert "no host is named 'web-99'" in run("retire", "web-99", check=False).stderr
         run("maintenance", "db-*", "--end")
         with client(url) as api:
-            assert not api.get("/api/fleet").json()["maintenance"]
+            demo.wait_for(lambda: not api.get("/api/fleet").json()["maintenance"])
+            assert re.search(r"^outlierd_samples_total [1-9]", api.get("/metrics").text, re.MULTILINE)
+        page.get_by_role("link", name="Fleet", exact=True).first.click()
+        page.locator(".incident-row:not(.ended)", has_text="Group checkout").first.click()
+        page.get_by_role("button", name="This is normal").click()
+        page.get_by_role("button", name="Confirm").click()
+        expect(page.locator(".story .badge")).to_have_text("marked normal")
         assert demo.stop() == 0
     assert "no daemon answers" in run("status", check=False).stderr
 

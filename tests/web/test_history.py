@@ -127,6 +127,7 @@ def test_an_incident_keeps_a_sharp_chart_for_weeks_through_a_restart_and_its_hos
     assert restarted.chart("a", events[0].id).last[-1] == START + 60 * 39_999
 
     restarted.set_hosts([])
+    restarted.clock = START + 60 * 40_000
     chart = restarted.chart("a", events[0].id)
     assert chart.time[-100:].tolist() == [START + 60 * tick for tick in range(4941, 5041)]
     np.testing.assert_array_equal(chart.cells_for(["memory"], [])[-100:, -3], values[4941:5041, 1])
@@ -138,4 +139,29 @@ def test_an_incidents_chart_goes_thirty_days_after_its_end_and_an_open_ones_stay
     days = {"old": (0, 1), "recent": (0, 2), "open": (0, None), "new": (31.5, None)}
     for host, (opened, resolved) in days.items():
         cache.record([], incident(host, 86400 * opened, resolved and 86400 * resolved, start=start))
+    cache.clock = start + 86400 * 32
     assert [each.host for each in cache.incidents()] == ["recent", "open", "new"]
+
+
+def test_an_archived_incident_is_told_as_it_was_published():
+    cache, found = StatusCache(), incident("pod", 0, 600)
+    cache.record([], found)
+    assert not cache.incidents(), "its group has yet to judge it"
+    cache.note(incident("pod", 0, 600, severity="info"))
+    later = StatusCache()
+    later.clock = START + 8 * 86400
+    assert not list(later.restore(cache.save()))
+    assert [each.severity for each in later.incidents()] == ["info"]
+
+
+def test_the_incidents_of_a_group_and_of_an_odd_one_out_keep_their_charts_too():
+    cache, later = StatusCache(), StatusCache()
+    events = incident(None, 6000, 6600, "fleet", group="a") + incident("a", 6000, 6600, check="peers")
+    cache.record([trace(["a"], range(150))])
+    cache.groups.record(trace(["a"], range(150)))
+    cache.note(events * 2)
+    assert not [*later.restore(cache.save()), *later.groups.restore(cache.groups.save())]
+    later.show([])
+    later.groups.show([])
+    for chart in (later.groups.chart("a", events[0].id), later.chart("a", events[2].id)):
+        assert chart.time.tolist() == [START + 60 * tick for tick in range(111)]

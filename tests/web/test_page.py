@@ -1,20 +1,40 @@
 """The page in a real browser, over a board whose contents are known."""
 
 import re
+import time
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from monitor.commands import Accept, Freeze, Maintenance, Reset, Retire
+from monitor.commands import Accept, Freeze, Maintenance, Missed, Reset, Retire
 from monitor.engine.results import Verdict
+from monitor.engine.selector import literally
 from monitor.events import Blame
 from monitor.web.status import Health, ReceiverStatus, StatusCache
 from tests.incidents import START, incident
-from tests.web.support import HOSTILE, served, status, trace
+from tests.web.support import HOSTILE, group, plain, served, status, trace
 
 BLAME = [Blame(HOSTILE, 7.0, 0.5, 0.1, 0.9, 1.0)]
 OPENED, RESOLVED = incident(HOSTILE, 60 * 90, 60 * 100, metrics=BLAME, labels={HOSTILE: HOSTILE}, parent="fleet")
+# WCAG's ratio for each tone of badge on each surface.
+CONTRAST = """() => {
+    const paint = document.createElement("canvas").getContext("2d"), ratios = {};
+    const luminance = (...layers) => {
+        for (paint.fillStyle of layers) paint.fillRect(0, 0, 1, 1);
+        const linear = (part) => (part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4);
+        const [red, green, blue] = [...paint.getImageData(0, 0, 1, 1).data].map((part) => linear(part / 255));
+        return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
+    };
+    for (const tone of ["critical", "warning", "normal", "info", "maintenance", "labelled", "ended"]) {
+        const style = getComputedStyle(document.body.appendChild(badge(tone)));
+        for (const surface of ["page", "card", "hover"]) {
+            const ratio = luminance(style.color) / luminance(colour(surface)(), style.backgroundColor);
+            ratios[`${tone} on ${surface}`] = Math.max(ratio, 1 / ratio);
+        }
+    }
+    return ratios;
+}"""
 
 
 @pytest.fixture
@@ -109,12 +129,14 @@ def test_each_button_sends_its_command_once_confirmed(page, api):
     page.goto(f"{api.url}/?incident={OPENED.id}")
     page.get_by_role("button", name="Reset").click()
     page.get_by_role("button", name="Cancel").click()
-    for button in ("This is normal", "Freeze learning", "Reset", "Retire", "Maintenance"):
-        page.get_by_role("button", name=button).click()
-        page.get_by_role("button", name="Confirm").click()
+    for button in ("This is normal", "Freeze learning", "Reset", "Retire", "This should have paged", "Maintenance"):
+        page.get_by_role("button", name=button).dblclick()
+        expect(page.locator(".preview")).to_contain_text(f"1 host now: {HOSTILE}")
+        page.get_by_role("button", name="Confirm").dblclick()
         expect(page.locator("dialog")).to_have_count(0)
-    only, window = re.sub(r"[*?[]", r"[\g<0>]", HOSTILE), api.commands.pop()
-    assert api.commands == [Accept(HOSTILE, OPENED.id), Freeze(only), Reset(HOSTILE), Retire(HOSTILE)]
+    only, (*commands, missed, window) = literally(HOSTILE), map(plain, api.commands)
+    assert commands == [Accept(HOSTILE, OPENED.id), Freeze(only), Reset(HOSTILE), Retire(HOSTILE)]
+    assert missed == Missed(HOSTILE, START + 60 * 75, START + 60 * 99)
     assert window == Maintenance(only, window.start, window.start + 1800)
 
 
@@ -142,12 +164,15 @@ def test_a_fleet_that_is_warming_up_does_not_read_as_healthy(page):
 def test_it_fits_a_phone_in_both_schemes(page, api, scheme):
     page.set_viewport_size({"width": 360, "height": 740})
     page.emulate_media(color_scheme=scheme)
-    for address in ("", f"?incident={OPENED.id}"):
-        page.goto(f"{api.url}/{address}")
-        page.wait_for_selector("canvas")
+    for address in ("view=history", "", f"incident={OPENED.id}"):
+        page.goto(f"{api.url}/?{address}")
+        page.wait_for_selector(".incident-row")
         assert page.evaluate("document.documentElement.scrollWidth") == 360
     red = int(re.search(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
     assert (red < 128) == (scheme == "dark")
+    ratios = page.evaluate(CONTRAST)
+    assert len(ratios) > 20
+    assert min(ratios.values()) >= 4.5, ratios
 
 
 def test_the_browser_asks_for_the_token_once(browser, cache, monkeypatch):
@@ -157,6 +182,81 @@ def test_the_browser_asks_for_the_token_once(browser, cache, monkeypatch):
         page = context.new_page()
         page.goto(f"{api.url}/?incident={OPENED.id}")
         expect(page.locator("h1")).to_have_text(HOSTILE)
+
+
+def test_a_refused_or_changed_token_is_told_in_words(page, cache, monkeypatch):
+    monkeypatch.setenv("TOKEN", "sesame")
+    with served(cache, token={"env": "TOKEN"}) as api:
+        page.set_extra_http_headers({"Authorization": "Bearer sesame"})
+        page.goto(api.url)
+        expect(page.locator(".status .badge")).to_have_text("live")
+        page.set_extra_http_headers({"Authorization": "Bearer outdated"})
+        page.get_by_role("link", name="Rules").click()
+        expect(page.locator(".status")).to_have_text("signed out")
+        refusal = api.get("/", headers={"Accept": "text/html"})
+    assert (refusal.status_code, "<h1>Sign in to outlierd</h1>" in refusal.text) == (401, True)
+
+
+def test_a_dead_feed_does_not_read_as_healthy(page, api, cache):
+    cache.note(incident(None, -600, kind="fleet", check="feed", start=time.time()))
+    page.goto(api.url)
+    expect(page.locator(".status .badge")).to_have_text("no data")
+    expect(page.locator(".host-row .badge")).to_have_text(["incident"] + ["no data"] * 11)
+    page.get_by_role("link", name="The feed is dead").click()
+    expect(page.locator(".story")).to_contain_text(re.compile(r"open for 1\d min"))
+
+
+def test_the_list_of_hosts_stands_still_while_it_is_used_and_is_found_again(page):
+    cache, names = StatusCache(), [f"web-{n}" for n in range(40)]
+    cache.set_hosts(status(name, 1 - n / 100) for n, name in enumerate(names))
+    with served(cache) as api:
+        page.goto(f"{api.url}/?limit=40")
+        row = page.locator(".host-row", has_text="web-35")
+        row.hover()
+        row.focus()
+        top = page.evaluate("scrollY")
+        cache.set_hosts(status(name, n, "incident") for n, name in enumerate(names))
+        expect(row).to_contain_text("incident")
+        expect(page.locator(".host-row b")).to_have_text(names)
+        expect(row).to_be_focused()
+        row.press("Enter")
+        expect(page.locator("h1")).to_have_text("web-35")
+        page.mouse.move(0, 0)
+        page.go_back()
+        expect(row).to_be_focused()
+        assert page.evaluate("scrollY") == top > 0
+        expect(page.locator(".host-row b")).to_have_text(names[::-1])
+
+
+def test_the_history_says_what_paged_and_leads_to_a_group_with_its_members(page):
+    cache = StatusCache()
+    cache.set_hosts([status("web-3", group=HOSTILE)])
+    cache.groups.record(trace([HOSTILE], range(20)))
+    cache.groups.show([group(HOSTILE, ["web-1", "web-2", "web-3"])])
+    for day, host, severity in (
+        (1, "web-3", "critical"),
+        (2, "web-3", "warning"),
+        (3, "db", "warning"),
+        (9, "db", "warning"),
+    ):
+        cache.note(incident(host, -86400 * day, 0, severity=severity, member_of=(host != "db" and HOSTILE) or None))
+    with served(cache, timezone="Asia/Tokyo") as api:
+        page.goto(f"{api.url}/?view=history")
+        listed, most = page.locator(".incident-row b"), page.locator("section", has_text="Hosts that page most")
+        expect(most.locator(".row")).to_have_text(["web-32", "db1"])
+        page.get_by_role("button", name="30 days").click()
+        expect(listed).to_have_count(4)
+        page.get_by_label("From").fill("2026-01-03T19:00")  # two days before, to the minute
+        expect(listed).to_have_text(["web-3", "web-3"])
+        page.get_by_label("Severity").select_option("Critical only")
+        expect(listed).to_have_count(1)
+
+        page.get_by_role("link", name="Groups").click()
+        page.locator(".group-row", has_text=f"They have role={HOSTILE}.").click()
+        expect(page.locator(".members tbody th")).to_have_text(["web-3", "web-1", "web-2"])
+        expect(page.locator(".members .strange")).to_have_text(["72"])
+        expect(page.locator(".charts canvas")).to_have_count(4)
+        expect(listed).to_have_text(["web-3", "web-3"])
 
 
 def test_another_site_gets_nothing_through_the_browser(page, api):

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import msgspec
@@ -19,6 +20,7 @@ from tests.web.support import HOSTILE, trace
 def test_a_report_explains_a_replay_with_no_other_file(page, tmp_path):
     samples = Simulation(3, faults=[Fault("runaway", 0, 900, 30)]).samples(0, 1000)
     samples = replace(samples, layouts=[samples.layouts[0]._replace(host=HOSTILE), *samples.layouts[1:]])
+    samples.truth[3 * 700 + 2] = 1
     config, path, fetched = Config(timezone="Asia/Tokyo"), tmp_path / "report.html", []
     report = Report(config, HOSTILE)
     report.add(samples, Engine(config).push(samples))
@@ -28,7 +30,11 @@ def test_a_report_explains_a_replay_with_no_other_file(page, tmp_path):
     page.goto(path.as_uri())
     expect(page.locator("h1")).to_have_text(HOSTILE)
     expect(page.locator("dl div", has_text="Caught")).to_have_text("Caught1")
-    expect(page.locator(".readout").last).to_contain_text("best F1")
+    expect(page.get_by_text("Pages", exact=True)).to_have_count(1)
+    expect(page.locator("main")).not_to_contain_text("best F1")
+    page.locator(".miss-row", has_text="db-01").click()
+    expect(page.locator(".verdict")).to_contain_text("labelled incident, missed")
+    page.go_back()
     expect(page.locator(".spotlight h3").first).to_have_text("cpu")
     page.get_by_role("searchbox").fill("<img")
     expect(page.locator(".host-row b")).to_have_text([HOSTILE])
@@ -55,6 +61,16 @@ def test_a_replay_shows_its_report_in_a_notebook_and_its_links_stay_there(page, 
     found.report.write(str(tmp_path / "report.html"))
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".incident-row")).to_have_count(1)
+
+
+def test_the_worst_incident_is_the_one_with_the_highest_peak(page, tmp_path):
+    report, values = Report(Config(), "title"), np.full((20, 3), 2.0)
+    values[[11, 18], 0] = 50, 99  # b's peak, and a spike on a after its incident
+    events = incident("a", 60, 300, score=9.0) + incident("b", 60, 480, score=1.5)
+    report.add(Samples.of([]), Result(events, [trace(["a", "b"], range(10), values)]))
+    report.write(tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator(".spotlight .story")).to_contain_text(re.compile("on b.*peak score 50"))
 
 
 def test_a_month_of_a_hundred_hosts_is_under_20_mb_and_keeps_a_lone_spike(page, tmp_path):

@@ -36,6 +36,6 @@ function membersPanel({ group, metrics, members }, place) {
   const row = ({ name, values }) =>
     el("tr", { "data-key": name }, el("th", el("a", { href: link({ host: name }) }, name)), values.map((value, at) => inBand(value, metrics[at])));
   const table = el("table", el("thead", el("tr", el("th", "Host"), metrics.map(heading))), el("tbody.rows", { "data-key": `${place.limit}` }, members.map(row)));
-  const why = el("p.why", `${sentence(group.why)} The charts below are of their medians.`);
+  const why = el("p.why", `${sentence(group.why)} The charts are of their medians.`);
   return panel("Members", `${plural(group.size, "host")}, furthest out first`, why, el(".members", table), more(place, members.length, group.size));
 }

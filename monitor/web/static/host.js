@@ -52,14 +52,15 @@ async function gather(place) {
     source.incidents({ ...(focus && host == null ? { parent: focus.id } : subject), limit }),
     source.live && source.rules({ ...subject, ...(focus && { incident: focus.id }), limit: CHARTED }),
   ]);
-  return { focus, subject, found: found ?? {}, incidents: [...(focus ? [focus] : []), ...(own ? everyOf(own) : [])], list, rules };
+  const others = own ? everyOf(own).filter(({ id }) => id !== focus?.id) : [];
+  return { focus, subject, found: found ?? {}, incidents: focus ? [focus, ...others] : others, list, rules };
 }
 
 /** It returns the function that refreshes it. */
 function detailPage(main) {
   const [head, story, inForce, members, body, others] = [el(".title"), el(""), el(""), el(""), el(""), el("")];
   const inspector = new Inspector();
-  main.append(head, story, inForce, members, body, others);
+  main.append(head, story, inForce, ...(here().incident ? [body, members] : [members, body]), others);
   return async () => {
     const place = here();
     const all = await gather(place);
@@ -81,10 +82,11 @@ function detailPage(main) {
     patch(story, focus && el("section.card", incidentStory(focus, source.live && incidentActions(focus))));
     patch(inForce, rules?.count > 0 && rulesPanel(rules, { limit: FEW_RULES, ...subject }));
     patch(members, group && membersPanel(found, place));
-    patch(others, incidentPanel(focus && focus.host == null ? "In this incident" : `Incidents on ${name}`, list, place));
+    const many = focus && focus.host == null;
+    patch(others, (!many || everyOf(list).length > 0) && incidentPanel(many ? "In this incident" : `Incidents on ${name}`, list, place));
     if (chart?.time.length) {
       if (!inspector.node.isConnected) body.replaceChildren(inspector.node);
-      const overdue = source.live && !focus && { silent: source.clock, stale: source.now }[host?.state];
+      const overdue = source.live && !focus && { silent: source.clock, gone: source.clock, stale: source.now }[host?.state];
       inspector.update({ chart, incidents, marks: source.marks(subject.host, rules), now: overdue || 0 }, focus);
       patch(inspector.actions, source.live && host && missedAction(host.name, inspector));
     } else if (subject) {

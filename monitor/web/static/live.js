@@ -3,7 +3,7 @@
 
 const REFRESH_MS = 2000;
 const ROWS = 12;
-const STATES = ["incident", "silent", "stale", "warming", "maintenance", "normal", "retired"];
+const STATES = ["incident", "silent", "stale", "warming", "maintenance", "normal", "gone", "retired"];
 
 async function request(path, query, options) {
   const given = Object.entries(query).filter(([, value]) => value != null);
@@ -33,7 +33,7 @@ function tiles({ states, warm_up, lag, samples, rejected, workers }, { open_coun
   const reasons = Object.entries(rejected).sort((a, b) => b[1] - a[1]);
   const refused = reasons.reduce((sum, [, count]) => sum + count, 0);
   const bar = (...parts) => el("span.bar", parts.map(([name, share]) => el(`span.${name}`, { style: { width: `${100 * share}%` } })));
-  const unjudged = source.dead ? "No sample is arriving" : states.warming ? `${plural(states.warming, "host")} cannot page yet` : hosts ? "Every host is being judged" : "Waiting for samples";
+  const unjudged = source.dead ? "No sample is arriving" : states.warming ? `${plural(states.warming, "host")} still being learned` : hosts ? "Every host is being judged" : "Waiting for samples";
   const affected = (states.incident ?? 0) + (states.silent ?? 0) + (states.stale ?? 0);
   const quiet = hosts > (states.warming ?? 0) ? "Nothing is paging" : "No host can page yet";
   return [
