@@ -21,6 +21,7 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
+CHALLENGE = 'Basic realm="outlierd: any user name, and http.token as the password"'
 REFUSED = """<!doctype html>
 <html lang="en">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -80,9 +81,8 @@ class Guard:
             refusal = _refusal(
                 401, "give http.token as the password under any user name, or as a bearer token", headers
             )
-            refusal.headers["WWW-Authenticate"] = (
-                'Basic realm="outlierd: any user name, and http.token as the password"'
-            )
+            if "x-requested-with" not in headers:  # the page's own requests would hang behind the browser's prompt
+                refusal.headers["WWW-Authenticate"] = CHALLENGE
             return refusal
         return None
 

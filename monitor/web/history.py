@@ -49,7 +49,7 @@ class Chart(NamedTuple):
 
     def after(self, time: float) -> Self:
         """The rows that hold later samples. One that also holds earlier ones is cut short."""
-        later = self.last > time + 1e-6 * self.cells[:, SPAN]  # which has only seven digits
+        later = self.last - time > 1e-6 * self.cells[:, SPAN]  # which has only seven digits
         start, cells = np.maximum(self.time[later], time + 1e-3), self.cells[later]
         cells[:, SPAN] = np.maximum(self.last[later] - start, 0)
         return self._replace(time=start, cells=cells)

@@ -5,14 +5,15 @@ import pytest
 from playwright.sync_api import expect
 
 from monitor.engine.results import Verdict
+from monitor.events import moment
 from monitor.web.status import Health, StatusCache
 from tests.incidents import START, incident
 from tests.web.support import served, status, trace
 
 LAST, SPIKE = 19_999, 19_300
 INCIDENTS = {
-    "trend": incident("a", 60 * 3000.0, 60 * 3001, "trend", id="trend"),
-    "bridged": incident("a", 60 * 6003, 60 * 6006, "silence", id="bridged"),
+    "trend": incident("a", 60 * 3000, 60 * 3001, "trend", id="trend"),
+    "bridged": incident("a", 60 * 6003, 60 * 6006, "silence", id="bridged", started_at=moment(START + 60 * 6000)),
     "silence": incident("a", 60 * 19_505, 60 * 19_600, "silence", id="silence"),
     "peers": incident("a", 60 * 19_700, 60 * 19_710, id="peers", check="peers"),
 }

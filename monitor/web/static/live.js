@@ -9,7 +9,8 @@ async function request(path, query, options) {
   const given = Object.entries(query).filter(([, value]) => value != null);
   // Relative, so that it works under a proxy's prefix; and without any user:password, which fetch refuses.
   const url = new URL(`api/${path}?${new URLSearchParams(given)}`, location.origin + location.pathname);
-  const answer = await fetch(url, { signal: AbortSignal.timeout(20000), ...options });
+  const headers = { "Content-Type": "application/json", "X-Requested-With": "fetch" };
+  const answer = await fetch(url, { headers, signal: AbortSignal.timeout(20000), ...options });
   if (answer.ok) return answer.json();
   const { error = `HTTP ${answer.status}` } = await answer.json().catch(() => ({}));
   throw Object.assign(new Error(error), { status: answer.status });
@@ -23,7 +24,7 @@ const source = {
   group: (group, incident, limit = 0) => request("group", { group, incident, limit }),
   rules: (query) => request("rules", query),
   marks: feedbackOn,
-  post: (path, command) => request(path, {}, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(command) }),
+  post: (path, command) => request(path, {}, { method: "POST", body: JSON.stringify(command) }),
 };
 
 function tiles({ states, warm_up, lag, samples, rejected, workers }, { open_count, info_count }) {
@@ -105,7 +106,6 @@ async function keepFresh(frame, refresh) {
     await refresh(fleet);
   } catch (error) {
     showFailure(frame, error);
-    if (error.status === 401) return; // each further request would have the browser ask for the password
   }
   const again = () => visit === visits && keepFresh(frame, refresh);
   // A hidden tab gets no animation frames, so it costs the daemon nothing.
