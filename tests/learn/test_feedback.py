@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -50,9 +51,9 @@ def test_a_bad_label_is_named(tmp_path, text, cause):
 
 
 def test_tune_reads_labels_beside_an_unlabelled_file(tmp_path):
-    fleet, data, path = Simulation(1, faults=[Fault("runaway", 0, 500, 20)]), tmp_path / "data", tmp_path / "labels.csv"
-    data.write_bytes(b"\n".join(native.encode(fleet.samples(0, 800))))
-    stretches = [("*", 400, 799, 0), ("web-01", 500, 519, 1)]
+    fleet, data, path = Simulation(1, faults=[Fault("runaway", 0, 450, 20)]), tmp_path / "data", tmp_path / "labels.csv"
+    data.write_bytes(b"\n".join(native.encode(replace(fleet.samples(0, 600), truth=None))))
+    stretches = [("*", 400, 599, 0), ("web-01", 450, 469, 1)]
     times = lambda *ticks: (moment(fleet.start + 60 * tick) for tick in ticks)  # noqa: E731
     path.write_bytes(feedback.encode(Label(host, *times(*ticks), label) for host, *ticks, label in stretches))
     tuned = json.loads(outlierd("tune", data, "--labels", path, "--json").stdout)

@@ -6,8 +6,12 @@ import pytest
 from msgspec.structs import replace
 
 from monitor.commands import Accept, Freeze, Maintenance, Missed, Reset, Retire, Undo
+from monitor.config import Config
+from monitor.demo import Simulation
+from monitor.demo.services import Service
 from monitor.engine.batch import partition_of
 from monitor.engine.incidents.machine import REMEMBERED
+from monitor.engine.pipeline import Engine
 from monitor.errors import UserError
 from monitor.web import views
 from monitor.web.incidents import Incidents
@@ -133,6 +137,19 @@ def test_an_incident_of_many_hosts_counts_them_all_and_is_accepted_with_them():
             api.post("/api/commands", json={"command": "accept"} | subject).raise_for_status()
     accepted = [" ".join(each.incident for each in command.stretches) for command in api.commands]
     assert accepted == ["web w1 w2 w3 db", "web w1 w2 w3", "web w1 w2 w3", "w1"]
+
+
+def test_a_groups_accepted_release_does_not_page_when_it_is_rolled_out_again():
+    shop, engine, cache = Service("shop", 6), Engine(Config()), StatusCache()
+    for tick, cost in (5760, 2.2), (5900, 1.0), (7200, 2.2):
+        shop.deploy(tick, cost)
+    fleet = Simulation(0, services=[shop])
+    cache.note(engine.push(fleet.samples(0, 5800)).events)
+    with served(cache) as api:
+        [release] = api.get("/api/incidents?severity=warning&group=shop").json()["open"]
+        api.post("/api/commands", json={"command": "accept", "incident": release["id"]}).raise_for_status()
+    assert [(each.group, each.reason) for each in engine.apply(*api.commands)] == [("shop", "accepted")]
+    assert not [each for each in engine.push(fleet.samples(5800, 7260)).events if each.severity != "info"]
 
 
 def test_any_name_has_charts(api):

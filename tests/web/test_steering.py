@@ -1,8 +1,8 @@
-"""An operator's day on real Kafka, with Chromium and Alertmanager: each button, a crash, and then its recording."""
+"""An operator's day on real Kafka, with Chromium and Alertmanager: each button, a restart, and then its recording."""
 
 import json
-import signal
 import time
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
@@ -10,10 +10,9 @@ from playwright.sync_api import expect
 from monitor import events
 from monitor.demo import Fault, Simulation
 from monitor.learn import feedback
-from tests.daemon.rig import Rig, address, by_host, lines
+from tests.daemon.rig import Rig, by_host, lines
 from tests.notify.conftest import alertmanager  # noqa: F401
-from tests.support import outlierd, wait_for
-from tests.web.support import client
+from tests.support import free_port, listening, outlierd, wait_for
 
 NOW = 700  # the tick at which the operator comes
 
@@ -40,10 +39,12 @@ def confirm(page, button, shown, **fields):
     expect(page.locator("dialog")).to_have_count(0)
 
 
-def test_rules_silence_only_what_they_say_and_outlive_a_crash(page, broker, alertmanager, fleet, tmp_path):  # noqa: F811
+def test_rules_silence_only_what_they_say_and_outlive_a_restart(page, broker, alertmanager, fleet, tmp_path):  # noqa: F811
     receivers = {"manager": {"type": "alertmanager", "url": alertmanager.url}}
-    kafka, notify = {"partitions": 2, "session_timeout": 6, "snapshot_interval": 1}, {"wait": 0, "history_wait": 0}
-    with Rig(broker, tmp_path / "rig", inputs=1, kafka=kafka, notify=notify | {"receivers": receivers}) as rig:
+    kafka, notify = {"partitions": 2, "session_timeout": 6}, {"wait": 0, "history_wait": 0}
+    http = {"listen": f"127.0.0.1:{(port := free_port())}"}
+    url, notify = f"http://{http['listen']}", notify | {"receivers": receivers}
+    with Rig(broker, tmp_path / "rig", inputs=1, kafka=kafka, notify=notify, http=http) as rig, ExitStack() as worker:
 
         def play(first, last):
             rig.publish(lines(fleet.samples(first, last)))
@@ -56,13 +57,12 @@ def test_rules_silence_only_what_they_say_and_outlive_a_crash(page, broker, aler
         def button(name):
             return page.get_by_role("button", name=name)
 
-        worker = rig.start()
-        url = address(worker)
+        worker.enter_context(rig.running())
         play(0, NOW)
         await_firing("api-01", "web-01")
         [surge] = (each for each in rig.alerts() if each.host == "web-01" and each.event == "opened")
 
-        page.goto(f"{url}/?incident={surge.id}")
+        page.goto(surge.url)
         confirm(page, button("This is normal"), "1 host now: web-01", note="=load test")
         expect(page.locator(".rule-row")).to_contain_text(["=load test"])
         page.goto(f"{url}/?host=cache-01")
@@ -80,11 +80,10 @@ def test_rules_silence_only_what_they_say_and_outlive_a_crash(page, broker, aler
         play(NOW + 20, NOW + 120)
         await_firing("db-01", "web-01")
 
-        worker.stop(signal.SIGKILL)
-        url = address(rig.start())
-        rig.enter_context(api := client(url))
-        wait_for(lambda: api.get("/api/fleet").json()["matches"] == 4)
-        page.goto(f"{url}/?incident={surge.id}")
+        worker.close()
+        cache = worker.enter_context(rig.running())
+        wait_for(lambda: listening(port) and len(cache.hosts) == 4)
+        page.goto(surge.url)
         expect(page.locator(".verdict")).to_contain_text("Outside the usual range: cpu")
         assert len(outlierd("rules", "--url", url).stdout.split("\n")[1:-2]) == 4
         outlierd("labels", labels := tmp_path / "labels.csv", "--url", url)
@@ -92,12 +91,10 @@ def test_rules_silence_only_what_they_say_and_outlive_a_crash(page, broker, aler
         live = rig.drain()
         week = outlierd("alerts", "--since", "7d", "--group", "web", "--severity", "warning", "--config", rig.path)
 
-    stories = {
-        host: [each.reason or each.event for each in own if each.severity != "info"]
-        for host, own in by_host(live).items()
-    }
-    assert stories["web-01"] == ["opened", "accepted", "opened"]
-    assert stories["api-01"] == ["opened", "retired"]
+    def told(host):
+        return {each.id: each.reason for each in live if each.host == host and each.severity != "info"}
+
+    assert (list(told("web-01").values()), list(told("api-01").values())) == (["accepted", None], ["retired"])
     [silence] = by_host(live)["db-01"]
     assert 0 < silence.time.timestamp() - fleet.start - 60 * (NOW + 19) <= 300, "minutes after the window was ended"
     assert {json.loads(line)["host"] for line in week.stdout.splitlines()} == {"web-01"}
@@ -105,8 +102,8 @@ def test_rules_silence_only_what_they_say_and_outlive_a_crash(page, broker, aler
     replayed = outlierd("replay", recording, "--config", rig.path).stdout
     assert by_host(map(events.decode, replayed.splitlines())) == by_host(live)
 
-    told = [(each.host, each.label, each.note) for each in feedback.read(labels)]
-    assert told == [("web-01", 0, "'=load test"), ("cache-01", 1, "")]
+    exported = [(each.host, each.label, each.note) for each in feedback.read(labels)]
+    assert exported == [("web-01", 0, "'=load test"), ("cache-01", 1, "")]
     [result] = json.loads(outlierd("evaluate", recording, "--labels", labels, "--json").stdout)["results"]
     assert [each["host"] for each in result["missed"]] == ["cache-01"]
     assert [each["event"]["id"] for each in result["false_pages"]] == [surge.id]

@@ -37,11 +37,11 @@ def test_an_alerts_link_tells_of_its_incident_and_a_gap_of_no_sample(page, api):
     verdict = page.locator(".verdict")
     for place, words in {
         "incident=trend": ["Part of a trend", "extremes of"],
-        "incident=silence": ["No sample came then. Part of a silence, which paged at"],
-        "incident=bridged": ["No sample came then. Part of a silence"],
+        "incident=silence": ["No sample is known for this moment. Part of a silence, which paged at"],
+        "incident=bridged": ["No sample is known for this moment. Part of a silence"],
         "incident=peers": ["Part of an incident, found by the peers check"],
-        f"host=a&at={START + 60 * 19_415}": ["no sample", "No sample came then."],
-        f"host=a&at={START - 3600}": ["No sample is kept from then."],
+        f"host=a&at={START + 60 * 19_415}": ["no sample", "No sample is known for this moment."],
+        f"host=a&at={START - 3600}": ["No sample is known"],
     }.items():
         page.goto(f"{api.url}/?{place}")
         for each in words:

@@ -91,7 +91,7 @@ class Inspector {
     const { chart, marks, from, to, interval, pinned } = this.scene;
     const moment = hovered ?? pinned ?? to;
     const row = rowAt(this.scene, moment);
-    const merged = chart.count[row] > 1 && el("span.aside", `extremes of ${plural(chart.count[row], "sample")}`);
+    const merged = chart.count[row] > 1 && el("span.aside", `extremes of ${plural(chart.count[row], "sample")} in ${duration(chart.span[row])}`);
     const labels = marks.filter(({ start, end }) => start <= moment && moment <= end).map(({ title }) => badge("labelled", title));
     const [label, words] = verdictAt(this.scene, row, moment);
     const time = clock.full(chart.count[row] === 1 ? chart.time[row] : moment);

@@ -12,10 +12,12 @@ const distance = ({ time, span }, row, moment) => Math.max(time[row] - moment, m
 function rowAt({ chart, interval, incidents }, moment) {
   const before = Math.max(0, chart.time.findLastIndex((start) => start <= moment));
   const row = distance(chart, before + 1, moment) < distance(chart, before, moment) ? before + 1 : before;
-  // A merged row can bridge a silence.
+  // A merged row can bridge a silence, or a gap that was none.
+  const [start, span, count] = [chart.time[row], chart.span[row], chart.count[row]];
+  if (span > 2 * count * interval && start + interval < moment && moment < start + span - interval) return null;
   const silent = ({ kind, started_at, resolved_at }) =>
     kind === "silence" && seconds(started_at) + interval < moment && !(seconds(resolved_at) <= moment);
-  if (chart.count[row] > 1 && incidents.some(silent)) return null;
+  if (count > 1 && incidents.some(silent)) return null;
   return distance(chart, row, moment) <= 0.75 * interval ? row : null;
 }
 
@@ -50,7 +52,7 @@ function verdictAt({ chart, incidents }, row, moment) {
   const later = coming && `It led to a page at ${clock.short(seconds(coming.paged_at))}.`;
   if (row == null) {
     const [label, words] = open.length ? ofIncidents(open, "") : [badge("ended", "no sample"), later ?? ""];
-    return [label, `${moment < chart.time[0] ? "No sample is kept from then." : "No sample came then."} ${words}`];
+    return [label, `No sample is known for this moment. ${words}`];
   }
 
   const { score, threshold, verdict, metrics } = chart;
