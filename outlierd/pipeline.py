@@ -14,6 +14,7 @@ from monitor.config import Config, load
 from monitor.engine.pipeline import Engine
 from monitor.engine.results import Result
 from monitor.files.arrow import ArrowSource
+from monitor.files.commands import interleave
 from monitor.intake import Intake
 from monitor.replay import load as load_state
 from monitor.replay import save as save_state
@@ -80,7 +81,11 @@ class Monitor:
             batches = files.read([ArrowSource.of_table(frames.to_arrow(data), "the table", HOST)], self.config, tally)
         else:
             batches = self._decode([data] if isinstance(data, Mapping | bytes) else data, tally)
-        return ((samples, self._engine.push(samples)) for samples in batches if len(samples))
+        for each in interleave(batches, tally.commands):
+            if isinstance(each, Samples):
+                yield each, self._engine.push(each)
+            elif events := self._engine.apply(each):
+                yield Samples.of([]), Result(events)
 
     def _decode(self, records: Iterable[Any], tally: files.Tally) -> Iterator[Samples]:
         for some in itertools.batched(map(_encoded, records), RECORDS, strict=False):

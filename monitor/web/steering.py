@@ -72,7 +72,7 @@ def prepare(command: Command, fleet: dict[str, Any], rules: list[RuleView], inci
             stretches = tuple(_stretch(each, fleet["clock"]) for each in chosen)
             names = sorted({name for each in chosen for name in ([each.host] if each.host else each.hosts)})
             count = max(len(names), *(each.size or 0 for each in chosen))
-            if certain and command.host and not matches:
+            if certain and command.host and not matches and chosen[0].resolved_at:
                 raise HTTPException(410, f"{command.host} has been forgotten, so there is nothing left to teach")
             return Prepared(replace(command, stretches=stretches), count, names[:NAMED])
         case Undo():

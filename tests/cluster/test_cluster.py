@@ -13,6 +13,7 @@ from detectors.table_lof import table_lof
 from detectors.trained import Job
 from monitor import cluster as clusters
 from monitor.cluster import replay as split
+from monitor.commands import Retire
 from monitor.config import Config
 from monitor.demo import Fault, Simulation
 from monitor.engine.pipeline import Engine
@@ -56,7 +57,8 @@ def outcome(results):
 def test_replay_equals_one_process_from_saved_state_and_through_a_lost_worker(cluster, monkeypatch, caplog):
     monkeypatch.setattr(split, "TASK_NUMBERS", 500)
     batches, whole, engine = list(FLEET.batches(700, rows=200)), Engine(Config()), Engine(Config())
-    expected = outcome((samples, whole.push(samples)) for samples in batches)
+    batches.insert(18, Retire(hosts="db-*"))
+    expected = outcome(split.replay(whole, Config(), batches, None, bands=False, state=True))
 
     results = [(samples, engine.push(samples)) for samples in batches[:3]]
     spread = with_a_kill(cluster, batches[3:-5], at=14)
@@ -65,6 +67,7 @@ def test_replay_equals_one_process_from_saved_state_and_through_a_lost_worker(cl
 
     assert outcome(results) == expected
     assert {event.kind for event in expected[0]} >= {"anomaly", "silence"}
+    assert "retired" in [event.reason for event in expected[0]]
     assert "was lost" in caplog.text
 
 

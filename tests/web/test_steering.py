@@ -57,9 +57,10 @@ def test_rules_silence_only_what_they_say_and_outlive_a_restart(page, broker, al
         def button(name):
             return page.get_by_role("button", name=name)
 
-        worker.enter_context(rig.running())
+        cache = worker.enter_context(rig.running())
         play(0, NOW)
         await_firing("api-01", "web-01")
+        wait_for(lambda: len(cache.hosts) == 4)
         [surge] = (each for each in rig.alerts() if each.host == "web-01" and each.event == "opened")
 
         page.goto(surge.url)
