@@ -39,13 +39,13 @@ def test_the_demo_catches_a_fault_explains_it_and_obeys_the_operator(page, tmp_p
         assert "db-* (6 hosts now: db-01, " in run("maintenance", "db-*", "--for", "2d").stdout
         assert "(1 host now: web-03)" in run("freeze", "web-03").stdout
         run("reset", "web-04")
+        demo.wait_for(lambda: re.search(r"web-04 +warming", run("status", "web-04").stdout))
         shown = run("status", "--limit", 99).stdout
         for line in (
             r": ready",
             r"maintenance +db-\* from",
-            r"db-03 +maintenance",
+            r"db-01 +maintenance",
             r"web-03 .* frozen",
-            r"web-04 +warming",
             r"search +7 hosts +their names have the stem search",
         ):
             assert re.search(line, shown), shown
