@@ -152,6 +152,25 @@ def test_a_groups_accepted_release_does_not_page_when_it_is_rolled_out_again():
     assert not [each for each in engine.push(fleet.samples(5800, 7260)).events if each.severity != "info"]
 
 
+def test_an_accepted_odd_one_out_pages_again_once_that_is_undone():
+    shop, engine, cache = Service("shop", 6), Engine(Config()), StatusCache()
+    odd, fleet = shop.add(2880, cpu=2.6), Simulation(0, services=[shop])
+
+    def pages(first, last):
+        cache.note(events := engine.push(fleet.samples(first, last)).events)
+        return [(each.host, each.check) for each in events if each.severity != "info"]
+
+    assert pages(0, 2940) == [(odd.name, "peers")]
+    with served(cache) as api:
+        api.post("/api/commands", json={"command": "accept", "hosts": "shop-*", "id": "fine"}).raise_for_status()
+    assert [each.reason for each in engine.apply(*api.commands)] == ["accepted"]
+    assert not pages(2940, 3000)
+    saved, engine = list(engine.save()), Engine(Config())
+    engine.load(saved)
+    engine.apply(Undo("fine"))
+    assert pages(3000, 3060) == [(odd.name, "peers")]
+
+
 def test_any_name_has_charts(api):
     chart = api.get("/api/host", params={"host": HOSTILE}).json()["chart"]
     assert chart["metrics"][0] == {

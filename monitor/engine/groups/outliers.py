@@ -60,3 +60,11 @@ def accept(members: Members, group: Group, host: str, metric: str) -> None:
         series: Any = members.state.series[group.members[host].series[metric]]
         series["accepted"], series["apart"] = series["distance"], 0
         series["last_away"] = members.state.clock["closed"][0]
+
+
+def revoke(members: Members, host: str) -> None:
+    """No distance from its peers is usual for it any more, and the time that it has spent at one counts."""
+    for number in group.members[host].series.values() if (group := members.home(host)) else ():
+        series: Any = members.state.series[number]
+        if series["accepted"]:
+            series["accepted"], series["apart"] = 0, 1

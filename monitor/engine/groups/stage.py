@@ -48,6 +48,7 @@ class Groups:
         """`record` is given the scores of the groups' medians."""
         self._config, self.buffer, self._members = config, ReorderBuffer(partitions), Members(config)
         self._accepted: dict[str, dict[str, Extremes]] = {}  # by group and rule
+        self._pardoned: dict[str, list[str]] = {}  # by rule, the members whose distance from their peers it accepted
         self._typical = TypicalMembers(
             config, self._members, lambda name: widest(*self._accepted.get(name, {}).values()), record
         )
@@ -81,6 +82,11 @@ class Groups:
         if isinstance(command, Undo):
             for name in [name for name, rules in self._accepted.items() if rules.pop(command.rule, None)]:
                 self._typical.accept(self._members.groups[name], widest(*self._accepted[name].values()))
+            for host in self._pardoned.pop(command.rule, ()):
+                outliers.revoke(self._members, host)
+        if isinstance(command, Accept):
+            pardoned = self._pardoned | {command.id: [each.host for each in command.stretches]}
+            self._pardoned = {rule: hosts for rule, hosts in pardoned.items() if any(map(self._members.home, hosts))}
         if not isinstance(command, Accept | Reset | Retire):
             return events
         reason: Reason = {Accept: "accepted", Reset: "reset", Retire: "retired"}[type(command)]  # type: ignore[assignment]
@@ -122,6 +128,7 @@ class Groups:
             "members": members,
             "waiting": waiting,
             "accepted": self._accepted,
+            "pardoned": self._pardoned,
             "incidents": {name: each.save() for name, each in self._incidents.items()},
             "outliers": {host: self._outliers.save(host) for host in sorted(hosts)},
             "excused": self._excused,
@@ -140,7 +147,7 @@ class Groups:
         self._members.load(facts["members"], arrays)
         self.buffer.load(facts["waiting"], arrays["readings"])
         self._accepted = msgspec.convert(facts["accepted"], dict[str, dict[str, Extremes]])
-        self._excused, self._homes = facts["excused"], facts["homes"]
+        self._excused, self._homes, self._pardoned = facts["excused"], facts["homes"], facts["pardoned"]
         for name, saved in facts["incidents"].items():
             self._incidents[name] = GroupIncidents(partial(self._typical.forget, self._members.groups[name]), saved)
         for host, saved in msgspec.convert(facts["outliers"], dict[str, HostIncidents]).items():

@@ -33,7 +33,7 @@ const source = {
   group: () => Promise.reject(new Error("a report has those of the hosts only")),
   marks(name) {
     const own = this.labelled.filter(({ host }) => host === name);
-    return own.map((each) => ({ ...each, title: `labelled incident, ${each.caught ? "caught" : "missed"}` }));
+    return own.map((each) => ({ ...each, title: `labelled incident, ${each.caught ? "caught" : "missed: no new page"}` }));
   },
 };
 
