@@ -2,10 +2,12 @@
 
 import time
 
+from monitor import replay
 from monitor.daemon import export
 from monitor.daemon import groups as stage
 from monitor.demo import Fault, Simulation
 from monitor.demo.services import Service
+from monitor.engine.pipeline import Engine
 from tests.daemon.rig import Rig, lines, of_groups
 from tests.support import wait_for
 
@@ -49,3 +51,14 @@ def test_an_event_is_not_held_for_ever_by_a_host_that_is_late(rig, monkeypatch):
     rig.publish(lines(samples.take(slice(-7))))  # the last tick has only the first host's sample
     with rig.running():
         wait_for(lambda: [event.host for event in rig.drain()] == ["web-01"])
+
+
+def test_a_state_file_brings_its_groups_and_their_open_incidents(rig):
+    samples, engine = fleet().samples, Engine(rig.config)
+    before = engine.push(samples(0, 840)).events
+    replay.save(engine, path := rig.folder / "state")
+    rig.publish(lines(samples(840, 1100)))
+    with rig.running(path):
+        alerts = of_groups(rig.drain())
+    expected = of_groups(before + engine.push(samples(840, 1100)).events)
+    assert sorted((e.id, e.event) for e in alerts) == sorted((e.id, e.event) for e in expected) != []

@@ -158,6 +158,40 @@ def test_a_lasting_host_that_dies_pages_whatever_pods_do():
     assert [(page.host, page.kind) for page in pages(run(samples_of(web, api)))] == [("web-04", "silence")]
 
 
+def test_a_rolling_reboot_is_one_incident_though_only_one_host_is_ever_down():
+    web = lasting("web", 10)
+    samples, turn = samples_of(web), {pod.name: number for number, pod in enumerate(web.pods)}
+    since = (
+        (samples.time - MONDAY) / STEP - NOON - 8 * np.array([turn[e.host] for e in samples.layouts])[samples.layout]
+    )
+    events = run(samples.take((since < 0) | (since >= 7)))
+    first, group = pages(events)
+    assert (first.host, group.group, stories.ending(events, group).size) == ("web-00", "web", 10)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_bad_release_shows_in_the_smallest_deployment(size):
+    api = Service("api", size)
+    api.deploy(DAY), api.deploy(NOON, cpu=1.7)
+    assert [page.group for page in pages(run(samples_of(api, lasting("web", 3))))] == ["api"]
+
+
+def test_a_pod_that_saturates_before_it_has_warmed_up_is_critical():
+    api = Service("api", 6)
+    api.deploy(NOON - 2 * HOUR)
+    spoil(samples := samples_of(api), {api.pods[-1].name}, NOON, NOON + HOUR, 0, lambda cpu: 99)
+    [page] = pages(run(samples))
+    assert (page.host, page.severity, tick(page)) == (api.pods[-1].name, "critical", NOON + 5)
+
+
+def test_one_member_cannot_tip_the_median_of_unlike_ones():
+    samples = samples_of(web := lasting("web", 5, role="web"))
+    for number, pod in enumerate(web.pods):
+        spoil(samples, {pod.name}, 0, 9 * DAY, 2, lambda traffic, times=1.6**number: times * traffic)
+    spoil(samples, {"web-01"}, NOON, NOON + HOUR, 2, lambda traffic: 5 * traffic)
+    assert [page.host for page in pages(run(samples))] == ["web-01"]
+
+
 def test_trouble_across_roles_at_one_moment_is_one_page():
     services = [lasting(name, 9) for name in ("web", "api", "cache")]
     samples = samples_of(*services, until=NOON + HOUR)

@@ -46,6 +46,7 @@ def test_it_reports_each_topics_format_hosts_metrics_interval_and_what_is_ignore
     assert "transactions work" in result.stdout
     for expected in ("telegraf line protocol", "hosts: 3 (web-0, web-1, web-2)", "interval: 10 s", "cpu.usage_user"):
         assert expected in first
+    assert "web: 3 (web-0, web-1, web-2), since their names have the stem web" in first
     assert "rejected: 1 of 199 records (unknown_format)" in first
     assert "\x1b" not in first
     for expected in (

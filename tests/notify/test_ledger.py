@@ -127,3 +127,25 @@ def test_an_alertmanager_that_was_down_never_hears_firing_after_the_end(down):
     published = [(0, opened), (80, replace(opened, event="updated", severity="critical")), (100, resolved)]
     heard, _ = hear(published, down=down, type="alertmanager")
     assert {step for second, step, _ in heard if second >= 100} == {"resolved"}
+
+
+def of_group(name, opened, resolved, team):
+    fields = {"group": name, "hosts": (f"{name}-1",), "size": 9, "labels": {"team": team}, "id": name}
+    return [replace(event, kind="fleet") for event in incident(None, opened, resolved, **fields)]
+
+
+@pytest.mark.parametrize(
+    ("receiver", "pages"),
+    [({"labels": {"team": "shop"}}, 1), ({"hosts": ["web-*"]}, 1), ({"labels": {"team": "data"}}, 0)],
+)
+def test_a_groups_incident_goes_to_its_own_team_alone_or_through_the_fleets(receiver, pages):
+    web = of_group("web", 0, 600, "shop")
+    for published in live(web), live(web, of_group("api", 0, 600, "search"), incident("web-1", 0, 600, parent="web")):
+        assert [step for _, step, _ in hear(published, **receiver)[0]] == ["opened", "resolved"] * pages
+
+
+def test_a_member_that_grows_worse_than_its_parent_pages():
+    opened, resolved = incident("web-1", 0, 600, parent="web", severity="warning")
+    worse = replace(opened, event="updated", severity="critical", parent=None, time=moment(START + 100))
+    heard, _ = hear(live(of_group("web", 0, 600, "shop"), [opened, worse, resolved]))
+    assert [(second, host) for second, step, host in heard if step == "opened"] == [(30, None), (100, "web-1")]

@@ -59,8 +59,11 @@ def check(series: Any, member: Any, column: Any, group: Any, time: float) -> Non
         series.accepted = 0.0
 
     if not series.reported:
-        # A member may have jobs of its own, and its own checks see a sudden change.
-        if odd and time - series.odd_since >= PARAMETERS.wait and series.apart > 0.5:
+        # A member may have jobs of its own. Its own checks see a sudden change, unless it has only just joined.
+        newcomer = time - member.born < min(DAY, member.born - group.born)
+        started = time - member.born > PARAMETERS.wait  # a process is often busy at first
+        wait = PERIOD if started and abs(beyond) > 2 * column.limit else PARAMETERS.wait
+        if odd and time - series.odd_since >= wait and (newcomer or series.apart > 0.5):
             series.reported, series.notice = time, REPORTED
     elif time - series.last_odd >= PARAMETERS.wait:
         series.notice = RECOVERED if abs(distance) < column.limit else NEW_NORMAL

@@ -7,10 +7,12 @@ from monitor.engine.model.arrays import Records, record
 from monitor.engine.model.seasonality import A_WEEK
 
 COUNTED = 2 * A_WEEK + 16  # quarters
+LEAST_MEMBERS = 3  # for a median to mean more than any one of them
 
 GROUP = record(
     used="?",
     size="i8",  # at the last tick
+    least="i8",  # members for its median to be judged
     declared="?",  # by a label, or by names that were generated from its own
     together="?",
     born="f8",

@@ -141,8 +141,10 @@ class Members:
         if not found or (found.group not in self.groups and len(self.groups) >= MAX_GROUPS):
             return []
         if not (group := self.groups.get(found.group)):
-            group = self.groups[found.group] = Group(found.group, self._add("groups"), found.source, host)
-            self.state.groups["declared"][group.number] = found.source != NAME or is_generated(host)
+            # Even one pod needs its group's habits, since a deploy takes its own.
+            least, declared = (1, True) if is_generated(host) else (arrays.LEAST_MEMBERS, found.source != NAME)
+            number = self._add("groups", least=least, declared=declared)
+            group = self.groups[found.group] = Group(found.group, number, found.source, host)
         if not (member := group.members.get(host)):
             rules = self._config.detection.under(self._config.detection.patterns_of(host, group.name))
             kept = rules.silent_after + (KEEP_GENERATED if is_generated(host) else rules.forget_after)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from monitor.config import Config
 from monitor.engine.checks import peers
+from monitor.engine.checks.limit import SATURATED
 from monitor.engine.findings import Edge, Finding
 from monitor.engine.groups.members import Group, Members
 from monitor.engine.incidents import summaries
@@ -38,6 +39,7 @@ def finding(config: Config, members: Members, group: Group, host: str, metric: s
     return replace(
         edge,
         edge=Edge.BEGINS,
+        severity="critical" if rule.kind == "percent" and series["value"] >= SATURATED else "warning",
         score=float(abs(series["distance"]) / least),
         metrics=[blame],
         summary=summaries.odd_one_out(host, blame, len(values)),

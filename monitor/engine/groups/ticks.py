@@ -6,13 +6,12 @@ import numpy as np
 
 from detectors.jit import kernel
 from monitor.engine.checks import peers
-from monitor.engine.groups.arrays import COUNTED, GroupState
+from monitor.engine.groups.arrays import COUNTED, LEAST_MEMBERS, GroupState
 from monitor.engine.groups.rollup import PERIOD
 from monitor.engine.model.arrays import DAY, HOUR, Records
 from monitor.engine.model.seasonality import QUARTER
 from monitor.samples import Floats, Rows
 
-LEAST_MEMBERS = 3  # for a median to mean more than any one of them
 RECENT, LASTING = 2 * HOUR, 6 * HOUR
 EVIDENCE = 12  # ticks
 SHARED = 2.0  # times as much as the rest, the shared part of members' moves shows that they move together
@@ -75,7 +74,7 @@ def _tick(state: GroupState, work: Workspace, time: float, medians: Floats) -> b
     for index, column in enumerate(state.columns):
         news |= _compare(state, work, index, time)
         group = state.groups[column.group]
-        typical = column.count >= LEAST_MEMBERS and (group.together or group.declared)
+        typical = column.count >= group.least and (group.together or group.declared)
         medians[index] = column.typical if typical else np.nan
     for group in state.groups:
         group.together = False

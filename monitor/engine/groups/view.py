@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.engine.groups import ticks
+from monitor.engine.groups.arrays import LEAST_MEMBERS
 from monitor.engine.groups.capacity import capacity
 from monitor.engine.groups.members import Group, Members
 from monitor.engine.groups.rollup import PERIOD
@@ -28,6 +28,10 @@ class GroupView:
         """A shared name alone makes no group."""
         return bool(self._own["together"] or self._own["declared"])
 
+    @property
+    def is_small(self) -> bool:
+        return self.size < LEAST_MEMBERS
+
     def present(self) -> list[str]:
         return self._members.present(self._group)
 
@@ -38,11 +42,16 @@ class GroupView:
         return host in self._group.members and bool(self._member(host)["generated"])
 
     def is_judged(self, metric: str) -> bool:
-        return self.counts and self._column(metric)["count"] >= ticks.LEAST_MEMBERS
+        return self.counts and self._column(metric)["count"] >= self._own["least"]
 
     def shares(self, event: Event) -> bool:
         """Whether the median has left its usual range, by at least half of the member's move."""
-        if not event.metrics or event.metrics[0].name not in self._group.columns or event.kind == "data":
+        if (
+            self.is_small
+            or event.kind == "data"
+            or not event.metrics
+            or event.metrics[0].name not in self._group.columns
+        ):
             return False
         blame, column = event.metrics[0], self._column(event.metrics[0].name)
         own, typical = (blame.value or 0.0) - blame.expected, column["typical"] - column["expected"]

@@ -53,6 +53,7 @@ class _Shared(msgspec.Struct):
     findings: dict[str, Finding] = {}  # of the group's own checks, while they last
     symptoms: dict[str, int] = {}  # how many hosts have shown each. One that its own checks find counts as a quorum.
     extremes: Extremes = {}
+    in_turn: bool = False  # one member recovers before the next fails, so it waits for another
     wanted: int = 0  # the size from which it fell, if it has lost hosts that can only be replaced
     reason: Reason = "recovered"  # why the last of these ended
     announced: tuple[int, str] = (0, "")  # its number of hosts and its severity, at its latest event
@@ -65,6 +66,7 @@ class _Shared(msgspec.Struct):
 
 class _State(msgspec.Struct, omit_defaults=True):
     lone: dict[str, _Lone] = {}
+    lately: list[_Lone] = []  # those that have just ended
     shared: dict[str, _Shared] = {}
     parents: dict[str, str] = {}
     incidents: HostIncidents = msgspec.field(default_factory=HostIncidents)
@@ -137,13 +139,15 @@ class GroupIncidents:
                 shared.reason, shared.extremes = finding.reason, widest(shared.extremes, finding.extremes)
             elif finding.edge != Edge.ENDS and finding.severity != "info":
                 [symptom] = symptoms(finding)
+                alike = self._alike(symptom, time - LINGER, "info")
+                if alike and group.is_small and not shared:  # the median only repeats what a member has said
+                    continue
                 shared = (
                     shared or self._cause_of(symptom, finding) or self._found(symptom, finding.started, group, time)
                 )
                 shared.findings[finding.key], shared.last_news = finding, time
                 shared.severity = max(shared.severity, finding.severity, key=rank)
                 shared.symptoms[symptom] = shared.symptoms.get(symptom, 0) + shared.quorum
-                alike = self._alike(symptom, time - LINGER, "info")
                 adopted += [self._join(shared, e, time) for e in alike if rank(e.severity) <= rank(shared.severity)]
         return self._conclude(group, time, [], adopted)
 
@@ -151,7 +155,7 @@ class GroupIncidents:
         """Put right the count of a roll that has paused, and end what waited for the group's size or its medians."""
         events = []
         for shared in [each for each in self._state.shared.values() if each.review <= time]:
-            shared.review = time + (PERIOD if shared.wanted else LINGER)
+            shared.review = time + (PERIOD if shared.wanted or shared.in_turn else LINGER)
             if shared.wanted and group.has_capacity(shared.wanted, time):
                 shared.wanted, shared.reason = 0, "recovered"
             elif shared.wanted and time >= shared.opened + LONGEST:
@@ -175,7 +179,8 @@ class GroupIncidents:
         state, shared = self._state, self._state.shared.get(self._state.parents.get(event.id, ""))
         worse = rank(event.severity) > rank(shared.severity if shared else "warning")
         if event.event == "resolved" or (worse and shared):
-            state.lone.pop(event.id, None)
+            if lone := state.lone.pop(event.id, None):
+                state.lately = [each for each in (*state.lately, lone) if each.since >= time - TOGETHER]
             state.parents.pop(event.id, None)
             if shared:
                 del shared.members[event.id]
@@ -194,18 +199,24 @@ class GroupIncidents:
         if shared and rank(event.severity) <= rank(shared.severity):
             return [self._join(shared, event, time)]
         alike = self._alike(symptom, time - TOGETHER, event.severity if shared else "info")
-        enough = len({each.host for each in alike}) >= (shared.quorum if shared else quorum(group.size))
-        if not (enough or (not shared and alike and group.shares(event))):
+        over = [] if shared else self._alike(symptom, time - TOGETHER, "info", self._state.lately)
+        enough = len({each.host for each in alike + over}) >= (shared.quorum if shared else quorum(group.size))
+        if not alike or not (enough or (not shared and group.shares(event))):
             return []
-        shared = shared or self._found(symptom, min(each.started_at.timestamp() for each in alike), group, time)
+        shared = shared or self._found(symptom, min(each.started_at.timestamp() for each in over + alike), group, time)
+        for each in over:
+            shared.in_turn = True
+            self._note(shared, each)
         shared.symptoms[symptom] = shared.symptoms.get(symptom, 0) + shared.quorum
         shared.severity = max(shared.severity, *(each.severity for each in alike), key=rank)
         if symptom == SILENCE:
             shared.wanted = group.size_before(time) if group.is_generated(event.host) else 0
         return [self._join(shared, each, time) for each in alike]
 
-    def _alike(self, symptom: str, since: float, least: Severity) -> list[Event]:
-        recent = (each.latest for each in self._state.lone.values() if each.since >= since)
+    def _alike(self, symptom: str, since: float, least: Severity, among: list[_Lone] | None = None) -> list[Event]:
+        recent = (
+            each.latest for each in (self._state.lone.values() if among is None else among) if each.since >= since
+        )
         return [each for each in recent if symptom in symptoms(each) and rank(each.severity) >= rank(least)]
 
     def _cause_of(self, symptom: str, finding: Finding) -> _Shared | None:
@@ -247,7 +258,8 @@ class GroupIncidents:
             # Members recover sooner than the group's checks, which see one median in five minutes.
             back = shared.reason == "recovered" and 2 * len(shared.hosts) > group.size
             few = len(shared.members) < max(min(shared.quorum, len(shared.hosts) / 2), 1)
-            if few and not shared.wanted and (back or not shared.findings):
+            waits = shared.wanted or (shared.in_turn and time < shared.last_news + TOGETHER)
+            if few and not waits and (back or not shared.findings):
                 endings += self._end(shared, group, time)
         return [*news, *passed, *filter(None, (machine.joined(each, time) for each in adopted)), *endings]
 
@@ -259,7 +271,7 @@ class GroupIncidents:
         check = speaker.check
         if SILENCE in shared.symptoms:
             metrics, check = [group.blame_size(shared.opened, time)], "capacity"
-            summary = summaries.capacity(group.name, metrics[0], hosts)
+            summary = summaries.capacity(group.name, metrics[0], hosts, shared.in_turn)
         elif findings:
             metrics = machine.blamed(findings)
             summary = summaries.typical(summaries.with_others(speaker.summary, metrics), group.size, list(shared.hosts))

@@ -82,16 +82,19 @@ def odd_one_out(host: str, blame: Blame, peers: int) -> str:
 
 def typical(summary: str, size: int, hosts: Sequence[str]) -> str:
     """Of a group's own check. `hosts` are those that have incidents of their own."""
-    return f"{summary} (the median of {size} hosts" + (f"; {len(hosts)} in trouble: {_some(hosts)})" if hosts else ")")
+    return f"{summary} (the median of {size} host{'s' * (size != 1)}" + (
+        f"; {len(hosts)} in trouble: {_some(hosts)})" if hosts else ")"
+    )
 
 
 def members(group: str, hosts: Sequence[str], size: int, example: str) -> str:
     return f"{len(hosts)} of {max(size, len(hosts))} {group} hosts are in trouble ({_some(hosts)}): {example}"
 
 
-def capacity(group: str, size: Blame, hosts: Sequence[str]) -> str:
+def capacity(group: str, size: Blame, hosts: Sequence[str], in_turn: bool) -> str:
     usual = f", and {size.expected:.0f} is usual" * (size.expected > (size.value or 0))
-    return f"{len(hosts)} {group} hosts have stopped reporting ({_some(hosts)}); that leaves {size.value:.0f}{usual}"
+    stopped = "have stopped reporting" + " in turn" * in_turn
+    return f"{len(hosts)} {group} hosts {stopped} ({_some(hosts)}); that leaves {size.value:.0f}{usual}"
 
 
 def group_ending(group: str, reason: Reason, hosts: int, still_open: int) -> str:
