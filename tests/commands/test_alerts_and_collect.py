@@ -52,13 +52,23 @@ def test_alerts_waits_for_the_topic_and_follows_it(broker, tmp_path):
         assert alerts.stop(signal.SIGINT) == 0
 
 
-def test_the_example_consumer_tells_news_from_history(broker, tmp_path):
+def test_the_example_consumer_tells_news_from_history_and_sees_each_page_end(broker, tmp_path):
     topic, now = create_topic(broker), time.time()
-    events = [*incident("old", 0), *incident("member", 0, start=now, parent="p"), *incident("new", 0, start=now)]
+    opened, resolved = incident("new", 0, 1, start=now)
+    events = [
+        *incident("old", 0),
+        *incident("member", 0, 1, start=now, parent="p"),
+        opened,
+        replace(resolved, parent="p"),
+    ]
     produce(broker, topic, [encode(replace(event, emitted_at=moment(now))) for event in events])
     with Process(sys.executable, ROOT / "docs/examples/consumer.py", broker, topic, log=tmp_path / "log") as example:
-        example.wait_for(lambda: "new" in example.output)
-    assert example.output == "history opened 'cpu is 98% on old'\nNEWS opened 'cpu is 98% on new'\n"
+        example.wait_for(lambda: "resolved" in example.output)
+    assert example.output.splitlines() == [
+        "history opened 'cpu is 98% on old'",
+        "NEWS opened 'cpu is 98% on new'",
+        "NEWS resolved 'cpu is 98% on new'",
+    ]
 
 
 def test_collect_says_what_it_could_not_send(tmp_path):
