@@ -125,19 +125,19 @@ detection:
   # Of each detector in the score. `outlierd tune` fits them.
   weights:
     # The distance from the expected values.
-    jump: 0.5
+    jump: 0.43
     # Metrics that move unlike they do together.
-    correlation: 0.68
+    correlation: 0.82
     # Values beyond all of the last ten days.
-    record: 0.12
+    record: 0.13
     # Values that stay beyond their usual ranges.
-    drift: 0.3
+    drift: 0.23
     # Steps that stay larger than usual.
     unrest: 1.1
     # The local outlier factor. With 0, a changed rhythm goes unseen.
-    lof: 0.67
+    lof: 0.56
     # The reconstruction error. With 0, a broken relation goes unseen.
-    autoencoder: 0.68
+    autoencoder: 1.9
   # Any of the settings above `preset`, by host pattern or `group=PATTERN`. Later matches win.
   hosts: {}
 
