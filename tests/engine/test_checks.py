@@ -77,6 +77,22 @@ def test_a_burst_of_something_idle_wakes_nobody_while_the_host_has_room():
     assert not pages(events, 6 * DAY)
 
 
+@pytest.mark.parametrize(("minutes", "paged"), [(1, 0), (15, 1)])
+def test_one_idle_metric_pages_only_if_its_burst_lasts(minutes, paged):
+    host = Host(days=9, metrics=6)
+    host.columns = {f"m{number}": column for number, column in enumerate(host.columns.values())}
+    events = events_of(host.set("m5", 0, np.inf, 0).set("m5", NOON, minutes * MINUTE, 500))
+    assert (events[0].severity, len(pages(events))) == ("info", paged)
+
+
+def test_a_nightly_job_may_end_a_little_lower_than_ever():
+    host = Host(days=9, step=2 * MINUTE)
+    for night in range(9):
+        host.add("traffic", night * DAY + 2 * HOUR - 4 * MINUTE, 34 * MINUTE, 2e8)
+    host.columns["traffic"][host.during(8 * DAY + 2 * HOUR + 30 * MINUTE, 4 * MINUTE)] *= 0.75
+    assert not pages(events_of(host), 8 * DAY)
+
+
 def test_accepting_a_surge_leaves_an_outage_as_strange_as_before():
     host, engine = Host().add("traffic", NOON, HOUR, 1e8).set("traffic", NOON + 5 * HOUR, HOUR, 0), Engine(Config())
     (surge,) = pages(engine.push(between(host.samples(), 0, NOON + 3 * HOUR)).events)

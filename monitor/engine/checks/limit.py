@@ -40,11 +40,10 @@ def check_saturation(model: ModelState, work: Workspace, slot: int, buffer: Scor
     """A job that saturates the host at this hour every day is in the usual range, and is left alone."""
     settings, time = work.settings[0], buffer.time[row]
     for j in range(len(work.rules)):
-        rule, reading, metric = work.rules[j], work.readings[j], model.metrics[slot, j]
-        state = metric.limit
+        rule, reading, state = work.rules[j], work.readings[j], model.metrics[slot, j].limit
         if not rule.percent or not reading.judged:
             continue
-        usual = reading.outside <= 1 or reading.moved < 0 or metric.usual_high >= FULL
+        usual = reading.outside <= 1 or reading.moved < 0 or buffer.high[row, j] >= FULL
         if usual or not is_saturated(rule, buffer.value[row, j]):
             state.saturated_since = 0.0
             continue
