@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 from urllib.parse import quote_plus
 
@@ -35,7 +37,7 @@ def uses_tokens(sasl: Sasl) -> bool:
 
 def token(sasl: Sasl) -> Token:
     """A worker has a dozen clients, so each token is shared for the first half of its life."""
-    with _lock:
+    with _turn():
         kept, renew_at = _kept.get(key := sasl.model_dump_json(), (None, 0.0))
         if kept is None or time.time() >= renew_at:
             try:
@@ -46,6 +48,17 @@ def token(sasl: Sasl) -> Token:
                 fresh = kept
             kept, _ = _kept[key] = fresh, (time.time() + fresh.expires) / 2
         return kept
+
+
+@contextmanager
+def _turn() -> Iterator[None]:
+    """Never for ever: the holder may be collecting an old client, and so waiting for that client's thread, this one."""
+    locked = _lock.acquire(timeout=TIMEOUT)
+    try:
+        yield
+    finally:
+        if locked:
+            _lock.release()
 
 
 def _granted(sasl: Sasl) -> Token:

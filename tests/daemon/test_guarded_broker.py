@@ -27,7 +27,7 @@ from monitor.config.kafka import Kafka
 from monitor.daemon.export import export, restore
 from monitor.daemon.worker import Worker
 from monitor.errors import UserError
-from monitor.kafka import Cluster, CommittedOffset, Denied, KafkaError
+from monitor.kafka import Cluster, CommittedOffset, Denied, KafkaError, tokens
 from monitor.kafka.audit import audit
 from monitor.kafka.compacted import read_range
 from monitor.kafka.topics import KafkaNames
@@ -220,6 +220,12 @@ def test_it_logs_in_with_oauth_and_outlasts_its_tokens(guarded, token_server, fl
             assert by_host(rig.drain()) == by_host(rig.replayed(fleet.samples(0, 450))) != {}
     assert len(token_server.grants) > 1
     assert not any(secret in caplog.text for secret in (PASSWORD, *token_server.grants))
+
+
+def test_a_token_comes_even_while_another_thread_is_stuck_in_getting_one(guarded, token_server, monkeypatch):
+    monkeypatch.setattr(tokens, "TIMEOUT", 1.0)
+    with tokens._lock:
+        assert tokens.token(Kafka.model_validate(with_oauth(guarded, token_server)).sasl).value in token_server.grants
 
 
 def test_a_wrong_client_secret_is_refused_with_its_cause(guarded, token_server):

@@ -77,7 +77,7 @@ def test_a_burst_of_something_idle_wakes_nobody_while_the_host_has_room():
     assert not pages(events, 6 * DAY)
 
 
-@pytest.mark.parametrize(("minutes", "paged"), [(1, 0), (15, 1)])
+@pytest.mark.parametrize(("minutes", "paged"), [(2, 0), (15, 1)])
 def test_one_idle_metric_pages_only_if_its_burst_lasts(minutes, paged):
     host = Host(days=9, metrics=6)
     host.columns = {f"m{number}": column for number, column in enumerate(host.columns.values())}

@@ -12,7 +12,8 @@ from monitor.engine.model.arrays import MINUTE, TINY, ModelState, ScoreBuffer, W
 from monitor.engine.model.episodes import ANOMALY, BLIP, INFO, RELEARN, SURPRISE, WARNING
 from monitor.engine.model.seasonality import SETTLED
 
-BARELY_OUTSIDE, CLEARLY_OUTSIDE = 1.2, 2.0
+BARELY = 0.05  # of the usual range, which is wide around a job
+CLEARLY_OUTSIDE = 2.0
 RELEASE = 0.5  # of the threshold: trouble goes on until its score has fallen below this
 BURST = 30.0  # times its record, a rise is no longer one of a metric's bursts
 
@@ -200,7 +201,9 @@ def _is_harmless(model: ModelState, work: Workspace, slot: int, j: int, brief: b
     slight, rose = settings.impact.slight * abs(reading.middle), reading.value > reading.middle
     beyond = reading.value - reading.high if rose else reading.low - reading.value
     near = settings.impact.apart * (reading.up if rose else reading.down) + slight / 4
-    if beyond < near and (abs(reading.value - reading.middle) < slight or reading.outside < BARELY_OUTSIDE):
+    if beyond < near and (
+        abs(reading.value - reading.middle) < slight or beyond < BARELY * (reading.high - reading.low)
+    ):
         return True
     if brief and rose and not rule.percent and metric.usual_low < settings.band.lost**2 * reading.value:
         return True
