@@ -125,9 +125,9 @@ detection:
   # Of each detector in the score. `outlierd tune` fits them.
   weights:
     # The distance from the expected values.
-    jump: 0.43
+    jump: 0.5
     # Metrics that move unlike they do together.
-    correlation: 0.82
+    correlation: 0.69
     # Values beyond all of the last ten days.
     record: 0.13
     # Values that stay beyond their usual ranges.
@@ -135,7 +135,7 @@ detection:
     # Steps that stay larger than usual.
     unrest: 1.1
     # The local outlier factor. With 0, a changed rhythm goes unseen.
-    lof: 0.56
+    lof: 0.57
     # The reconstruction error. With 0, a broken relation goes unseen.
     autoencoder: 1.9
   # Any of the settings above `preset`, by host pattern or `group=PATTERN`. Later matches win.

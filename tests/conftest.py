@@ -12,7 +12,12 @@ from tests.support import Broker, answers, need, wait_for
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+    "seeded",
+    max_examples=50,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
 

@@ -53,12 +53,12 @@ def _weight(default: float, description: str) -> Any:
 
 class Weights(Section):
     # `make defaults` fits these.
-    jump: float = _weight(0.43, "The distance from the expected values.")
-    correlation: float = _weight(0.82, "Metrics that move unlike they do together.")
+    jump: float = _weight(0.5, "The distance from the expected values.")
+    correlation: float = _weight(0.69, "Metrics that move unlike they do together.")
     record: float = _weight(0.13, "Values beyond all of the last ten days.")
     drift: float = _weight(0.23, "Values that stay beyond their usual ranges.")
     unrest: float = _weight(1.1, "Steps that stay larger than usual.")
-    lof: float = _weight(0.56, "The local outlier factor. With 0, a changed rhythm goes unseen.")
+    lof: float = _weight(0.57, "The local outlier factor. With 0, a changed rhythm goes unseen.")
     autoencoder: float = _weight(1.9, "The reconstruction error. With 0, a broken relation goes unseen.")
 
 

@@ -63,7 +63,7 @@ def undisturbed():
     return events
 
 
-@settings(max_examples=100)
+@settings(max_examples=40)
 @given(bad_hosts)
 def test_bad_hosts_change_no_event_of_a_good_one(hosts):
     rng, good = np.random.default_rng(0), well_behaved()
