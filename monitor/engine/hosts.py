@@ -18,6 +18,7 @@ from monitor.samples import Floats, Layout, Rows
 PROBATION = 3  # a host gets models at its third sample, so that one-off names cost next to nothing
 ESTABLISHED = 20  # samples before anyone would miss it
 MAX_NEWCOMERS = 200_000
+MAX_DEPARTED = 10_000  # forgotten hosts whose last time is kept, in case their samples are sent again
 HOUR = 3600.0
 # A host with a generated name gives its replacement time to start, and unless it has lasted, is soon let go.
 REPLACING, GENERATED_RETIRE, LASTING = 360.0, 1800.0, 3 * 86400.0
@@ -131,7 +132,7 @@ def _order(entry: Any, t: float, clock: float) -> int:
     """Whether a timestamp continues its host's series."""
     leap = max(10 * entry.interval, entry.waits.retire + entry.waits.forget, HOUR)
     if entry.seen == 0:
-        return FRESH
+        return LATE if 0 < t <= entry.last else FRESH
     if t > entry.last:
         follows = entry.last < entry.doubted < t <= entry.doubted + max(leap, 2 * (entry.doubted - entry.last))
         return FRESH if t <= entry.last + leap or follows else FUTURE
@@ -301,9 +302,10 @@ class HostRegistry:
     def forget(self, number: int) -> None:
         """Its number stays until `tidy`, since later rows of the batch may use it."""
         self._place["admitted"] -= self.entries["seen"][number] >= PROBATION
-        waits, generated = self.entries[["waits", "generated"]][number].item()
+        waits, generated, last, heard = self.entries[["waits", "generated", "last", "heard"]][number].item()
         self.entries[number] = 0
         self.entries["waits"][number], self.entries["generated"][number] = waits, generated
+        self.entries["last"][number] = min(last, heard) * generated  # others are let go only after days
 
     def tidy(self) -> None:
         """Between batches: free the numbers of forgotten hosts and, in a flood of names, of the oldest newcomers."""
@@ -311,8 +313,10 @@ class HostRegistry:
         if len(self.numbers) - self._place["admitted"][0] > MAX_NEWCOMERS:
             newcomers = np.flatnonzero((entries["seen"] > 0) & (entries["seen"] < PROBATION))
             entries[newcomers[np.argsort(entries["heard"][newcomers], kind="stable")[: -MAX_NEWCOMERS // 2]]] = 0
-        if np.count_nonzero(entries["seen"]) < len(self.numbers):
-            self._free = np.flatnonzero(entries["seen"] == 0).tolist()
+        if len(departed := np.flatnonzero((entries["seen"] == 0) & (entries["last"] > 0))) > MAX_DEPARTED:
+            entries[departed[np.argsort(entries["last"][departed], kind="stable")[: -MAX_DEPARTED // 2]]] = 0
+        if np.count_nonzero(used := (entries["seen"] > 0) | (entries["last"] > 0)) < len(self.numbers):
+            self._free = np.flatnonzero(~used).tolist()
             for number in self._free:
                 if self.numbers.get(self.names[number]) == number:
                     del self.numbers[self.names[number]]

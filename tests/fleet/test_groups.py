@@ -112,6 +112,16 @@ def test_deploys_are_quiet_and_old_pods_are_let_go_but_a_bad_release_pages_once(
     assert any(event.severity == "info" and event.summary.endswith("it was replaced") for event in events)
 
 
+def test_samples_that_are_sent_again_do_not_bring_back_a_forgotten_pod():
+    api, engine, restored = Service("api", 4), Engine(CONFIG), Engine(CONFIG)
+    api.deploy(2 * HOUR)
+    engine.push(samples := samples_of(api, until=5 * HOUR))
+    restored.load(engine.save())
+    assert len(restored.scorer.hosts()) == 4
+    again = restored.scorer.push(Engine(CONFIG).clock.batch(samples))
+    assert (again.events, again.traces, again.dropped.total()) == ([], [], len(samples))
+
+
 @cache
 def rolling():
     samples = samples_of(web := lasting("web", 20, team="shop"), lasting("db", 4, team="data"))
