@@ -1,4 +1,4 @@
-"""Three workers on real Kafka are killed, frozen, added and removed, and must still give the events of a replay.
+"""Workers on real Kafka are killed, frozen, added and removed, and must still give the events of a replay.
 
 Every sample's score is published and compared as well, which shows that no host's models were lost.
 """
@@ -32,17 +32,17 @@ from tests.daemon.rig import Rig, by_host, lines, of_groups
 from tests.support import Broker, unique, wait_for
 
 HOSTS, HISTORY, TICKS_A_SECOND = 48, 900, 3
-WORKERS = 3
 
 
 class Plan(NamedTuple):
-    """How many of each mishap."""
+    """How many workers, and how many of each mishap. A freeze or a leave needs a second worker."""
 
     kills: int = 100
     freezes: int = 10
     joins: int = 5
     leaves: int = 5
     restarts: int = 3
+    workers: int = 3
 
 
 class Outcome(NamedTuple):
@@ -74,12 +74,12 @@ class Havoc:
         self._workers: list[BaseProcess] = []
         self._started = 0
         rig.callback(self._end_all)
-        for _ in range(WORKERS):
-            self._start()
 
     def wreak(self, plan: Plan) -> None:
+        for _ in range(plan.workers):
+            self._start()
         deeds = [self._kill, self._freeze, self._join, self._leave, self._restart]
-        schedule = [deed for deed, count in zip(deeds, plan, strict=True) for _ in range(count)]
+        schedule = [deed for deed, count in zip(deeds, plan[:-1], strict=True) for _ in range(count)]
         self._chance.shuffle(schedule)
         for number, deed in enumerate(schedule):
             # Most blows fall on a group that is at work. The others fall while it is still recovering.

@@ -50,7 +50,7 @@ def test_maintenance_ends_an_open_incident():
 def test_a_frozen_host_accepts_no_new_normal_until_it_thaws():
     engine, _, rest = until(5 * DAY, Host().add("memory", 6 * DAY, np.inf, 15))
     engine.apply(Freeze("*"))
-    assert "resolved" not in [event.event for event in engine.push(between(rest, 0, 9 * DAY)).events]
+    assert [e.event for e in engine.push(between(rest, 0, 9 * DAY)).events if e.severity != "info"] == ["opened"]
     engine.apply(Freeze("*", frozen=False))
     assert [event.reason for event in engine.push(between(rest, 9 * DAY)).events] == ["new_normal"]
 
