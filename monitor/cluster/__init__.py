@@ -16,6 +16,7 @@ lazy import distributed
 lazy from distributed import Client
 
 from monitor.errors import UserError
+lazy from monitor.cluster.security import Security
 
 PATIENCE = 120  # seconds to wait for a cluster that has no worker
 POLL = 1.0  # seconds between checks that a task's worker is still there
@@ -91,7 +92,8 @@ def connect(workers: int | None = None, scheduler: str | None = None) -> Iterato
                     n_workers=workers or dask.system.CPU_COUNT,
                     threads_per_worker=1,
                     memory_limit=0,  # at a limit, a worker would pause for good: it has nothing to spill
-                    security=True,  # a worker runs what it is sent, so other users of this machine must be kept out
+                    # A worker runs what it is sent, so other users of this machine must be kept out.
+                    security=Security.temporary(),  # type: ignore[no-untyped-call]
                     host="127.0.0.1",
                     dashboard_address=None,
                     scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},

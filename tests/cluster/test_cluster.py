@@ -1,6 +1,9 @@
 import io
 import os
 import signal
+import socket
+import ssl
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -13,6 +16,7 @@ from detectors.table_lof import table_lof
 from detectors.trained import Job
 from monitor import cluster as clusters
 from monitor.cluster import replay as split
+from monitor.cluster.security import Security
 from monitor.commands import Retire
 from monitor.config import Config
 from monitor.demo import Fault, Simulation
@@ -29,6 +33,27 @@ FLEET = Simulation(8, faults=FAULTS)
 def cluster():
     with clusters.connect(2) as running:
         yield running
+
+
+def test_a_broken_pipe_ends_no_other_connection():
+    security = Security.temporary()
+
+    def connection():
+        near, far = socket.socketpair()
+        with ThreadPoolExecutor() as pool:
+            server = pool.submit(
+                security.get_listen_args("scheduler")["ssl_context"].wrap_socket, far, server_side=True
+            )
+            return security.get_connection_args("client")["ssl_context"].wrap_socket(near), server.result()
+
+    (gone, broken), (client, sound) = connection(), connection()
+    with gone, broken, client, sound:
+        gone.close()
+        with pytest.raises(BrokenPipeError):
+            broken.send(b"anyone?")
+        sound.setblocking(False)
+        with pytest.raises(ssl.SSLWantReadError):
+            sound.recv(1)
 
 
 def kill_a_worker(cluster):
