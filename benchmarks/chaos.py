@@ -169,10 +169,15 @@ def simulation(seed: int) -> Simulation:
     return fleet
 
 
+def _hosts(fleet: Simulation, first: int, last: int) -> set[str]:
+    return {host for _, host, _ in fleet.samples(first, last)}
+
+
 def _publish(rig: Rig, fleet: Simulation, stop: threading.Event) -> int:
     """A tick at a time, as agents do. Returns the number of ticks."""
     tick = HISTORY
-    while not stop.wait(1 / TICKS_A_SECOND):
+    # It ends when no host has just stopped, since the last events would then wait a minute for that host.
+    while not stop.wait(1 / TICKS_A_SECOND) or _hosts(fleet, tick - 3, tick) != _hosts(fleet, tick - 1, tick):
         rig.publish(lines(fleet.samples(tick, tick + 1)))
         tick += 1
     return tick
@@ -204,6 +209,7 @@ def _judge(rig: Rig, fleet: Simulation, ticks: int, alerts: list[events.Event]) 
         for trace in result.traces:
             for host, at, score in zip(trace.host.tolist(), trace.time.tolist(), trace.score.tolist(), strict=True):
                 scores[trace.hosts[host], f"{events.moment(at):%FT%TZ}", score if score == score else None] += 1
+    replayed += engine.finish()
     rows = map(json.loads, rig.read(rig.config.kafka.scores_topic))
     published = Counter((row["host"], row["timestamp"], row["score"]) for row in rows)
 

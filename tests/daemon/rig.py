@@ -153,7 +153,7 @@ class Rig(contextlib.ExitStack):
 
     def replayed(self, *batches):
         engine = Engine(self.config)
-        return [event for samples in batches for event in engine.push(samples).events]
+        return [event for samples in batches for event in engine.push(samples).events] + engine.finish()
 
     def has_scored(self, cluster):
         """Whether the routers and then the scorers have committed all that there is."""

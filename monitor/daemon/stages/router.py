@@ -217,11 +217,13 @@ class RouterStage(Stage):
 
     def _route(self, consumer: Consumer) -> None:
         # What a fetch last said of a partition's end may be old, and trusting it would put samples out of order.
-        if time.monotonic() > self._ends_at + FRESH:
-            self._ends_at = time.monotonic()
+        stale = time.monotonic() > self._ends_at + FRESH
+        if stale or not self.config.kafka.keyed:  # a merge must not pass over a partition that has just been added
             partitions = self._cluster.partitions(self.config.kafka.metrics_topics)
             if partitions != self._inputs or not (self.config.kafka.keyed or list(self._feeds) in ([], partitions)):
                 raise KafkaError("the input has new partitions")
+        if stale:
+            self._ends_at = time.monotonic()
             self._ends = self._cluster.ends(self._feeds)
         at_end = {tp for tp, end in self._ends.items() if consumer.reached(tp, end)}
         ahead: set[TopicPartition] = set()
