@@ -259,3 +259,6 @@ class Producer(base.Producer):
 
     def close(self) -> None:
         self._client.purge(blocking=False)
+        # Destroying a client can take for ever. Left to the garbage collector, that would freeze some other thread.
+        last_reference = [self.__dict__.pop("_client")]
+        threading.Thread(target=last_reference.clear, daemon=True).start()

@@ -1,4 +1,5 @@
 from contextlib import closing
+from threading import Event
 
 import pytest
 from kafka import KafkaAdminClient, TopicPartition
@@ -89,3 +90,21 @@ def test_an_absent_broker_is_named():
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(KafkaError, match=f"cannot connect to Kafka at {address}.*REFUSED"):
         Cluster(Kafka(brokers=[address]), timeout=1)
+
+
+def test_a_closed_confluent_producer_that_cannot_be_destroyed_holds_nobody_up(broker):
+    destroying, released = Event(), Event()
+
+    class Stuck:
+        def purge(self, blocking):
+            pass
+
+        def __del__(self):
+            destroying.set()
+            released.wait()
+
+    with Cluster(Kafka(brokers=[broker], client="confluent")) as cluster:
+        producer = cluster.producer()
+        producer._client = Stuck()
+    assert destroying.wait(60)
+    released.set()
