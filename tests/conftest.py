@@ -28,6 +28,7 @@ PAUSES = {
     "daemon.stages.fleet.IDLE_POLL": 0.2,
     "daemon.stages.notifier.TICK": 0.2,
     "daemon.stages.router.COMMIT_EVERY": 0.1,
+    "daemon.stages.router.FRESH": 0.15,
     "daemon.stages.router.IDLE_POLL": 0.2,
     "daemon.stages.scorer.COMMIT_EVERY": 0.1,
     "daemon.stages.scorer.IDLE_POLL": 0.2,

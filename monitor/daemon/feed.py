@@ -42,7 +42,10 @@ class Feed:
         self.read[batch.topic_partition] = max(read, batch.offsets[-1] + 1)
         self.next[batch.topic_partition] = batch.offsets[-1] + 1
         self._news |= batch.offsets[-1] >= read
-        self.arrivals[batch.topic_partition] = time.monotonic()
+        now = time.monotonic()
+        if now - max(self.arrivals.values()) > QUIET:  # a burst reaches the partitions one by one, so each is awaited
+            self.arrivals = dict.fromkeys(self.arrivals, now)
+        self.arrivals[batch.topic_partition] = now
         return [
             each for each in self.intake.add(batch.topic_partition, batch.offsets, batch.values) if each.offset >= read
         ]

@@ -28,3 +28,24 @@ def test_after_an_outage_agents_that_reconnect_later_than_most_are_not_silent(mo
         feed.add(Batch(INPUT, range(offset, offset := offset + len(due)), [None] * len(due), values))
         events += scorer.push(feed.take([INPUT])).events
     assert told(events) == [("dies", HOUR + 170, "silent")]
+
+
+def test_a_burst_after_a_pause_waits_for_the_partition_that_gets_its_share_last(monkeypatch):
+    wall, partitions, times = SimpleNamespace(now=0), [("metrics", number) for number in range(3)], []
+    monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: wall.now, monotonic=lambda: wall.now))
+    feed = module.Feed(Config(), dict.fromkeys(partitions))
+    for wall.now, first, arriving in (
+        (0, 0, partitions),
+        (10, 0, []),
+        (20, 300, partitions[:2]),
+        (20.1, 300, partitions[2:]),
+        (30, 0, []),
+    ):
+        for tp in arriving:
+            rows = (
+                {"timestamp": MONDAY + MINUTE * n, "host": f"web-{tp[1]}", "cpu": 5} for n in range(first, first + 300)
+            )
+            feed.add(Batch(tp, range(first, first + 300), [None] * 300, [json.dumps(row).encode() for row in rows]))
+        times += batch.samples.time.tolist() if (batch := feed.take(partitions)) else []
+    assert times == sorted(times)
+    assert len(times) == 1800
