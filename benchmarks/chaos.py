@@ -32,17 +32,17 @@ from tests.daemon.rig import Rig, by_host, lines, of_groups
 from tests.support import Broker, unique, wait_for
 
 HOSTS, HISTORY, TICKS_A_SECOND = 48, 900, 3
+WORKERS = 3
 
 
 class Plan(NamedTuple):
-    """How many workers, and how many of each mishap. A freeze or a leave needs a second worker."""
+    """How many of each mishap."""
 
     kills: int = 100
     freezes: int = 10
     joins: int = 5
     leaves: int = 5
     restarts: int = 3
-    workers: int = 3
 
 
 class Outcome(NamedTuple):
@@ -67,19 +67,19 @@ def _work(config: Path, log: Path) -> None:
 class Havoc:
     """The workers, and what can happen to them."""
 
-    def __init__(self, rig: Rig, broker: Broker | None, chance: random.Random) -> None:
+    def __init__(self, rig: Rig, broker: Broker | None, chance: random.Random, workers: int) -> None:
         self._rig, self._broker, self._chance = rig, broker, chance
         self._forks = multiprocessing.get_context("forkserver")
         self._forks.set_forkserver_preload(["benchmarks.chaos_preload"])
         self._workers: list[BaseProcess] = []
         self._started = 0
         rig.callback(self._end_all)
+        for _ in range(workers):
+            self._start()
 
     def wreak(self, plan: Plan) -> None:
-        for _ in range(plan.workers):
-            self._start()
         deeds = [self._kill, self._freeze, self._join, self._leave, self._restart]
-        schedule = [deed for deed, count in zip(deeds, plan[:-1], strict=True) for _ in range(count)]
+        schedule = [deed for deed, count in zip(deeds, plan, strict=True) for _ in range(count)]
         self._chance.shuffle(schedule)
         for number, deed in enumerate(schedule):
             # Most blows fall on a group that is at work. The others fall while it is still recovering.
@@ -183,14 +183,16 @@ def _publish(rig: Rig, fleet: Simulation, stop: threading.Event) -> int:
     return tick
 
 
-def trial(broker: Broker | str, folder: Path, plan: Plan, seed: int, **kafka: object) -> Outcome:
+def trial(
+    broker: Broker | str, folder: Path, plan: Plan, seed: int, workers: int = WORKERS, **kafka: object
+) -> Outcome:
     """A broker that is given by its address alone cannot be restarted."""
     own, address = (None, broker) if isinstance(broker, str) else (broker, broker.address)
     fleet, stop = simulation(seed), threading.Event()
     kafka = {"snapshot_interval": 5, "scores_topic": unique("scores"), **kafka}
     with Rig(address, folder, inputs=4, kafka=kafka) as rig, ThreadPoolExecutor() as pool:
         rig.publish(lines(fleet.samples(0, HISTORY)))
-        havoc, publishing = Havoc(rig, own, random.Random(seed)), pool.submit(_publish, rig, fleet, stop)
+        havoc, publishing = Havoc(rig, own, random.Random(seed), workers), pool.submit(_publish, rig, fleet, stop)
         try:
             havoc.wreak(plan)
             havoc.await_work()
@@ -239,6 +241,7 @@ def main() -> None:
     for name, count in Plan()._asdict().items():
         parser.add_argument(f"--{name}", type=int, default=count)
     parser.add_argument("--client", action="append", choices=["kafka-python", "confluent"], help="default: both")
+    parser.add_argument("--workers", type=int, default=WORKERS, help="a freeze or a leave needs two or more")
     parser.add_argument("--keyed", action="store_true", help="key the input by host; otherwise it is scattered")
     parser.add_argument("--session-timeout", type=float, default=3, help="each kill stalls the group for so long")
     parser.add_argument("--seed", type=int, default=0)
@@ -256,10 +259,10 @@ def main() -> None:
         tempfile.TemporaryDirectory() as scratch,
         Broker((folder := options.keep or Path(scratch)) / "kafka") as broker,
     ):
-        kafka = {"keyed": options.keyed, "session_timeout": options.session_timeout}
+        settings = {"workers": options.workers, "keyed": options.keyed, "session_timeout": options.session_timeout}
         print(", ".join(f"{count} {name}" for name, count in plan._asdict().items()), end="\n\n")
         header = ["Client", "Events", "Of groups", "Lost", "Doubled", "Out of order", "Scores", "Wrong scores", "Met"]
-        table(header, rows(lambda name: trial(broker, folder / name, plan, options.seed, client=name, **kafka)))
+        table(header, rows(lambda name: trial(broker, folder / name, plan, options.seed, client=name, **settings)))
     sys.exit(not all(each.sound for each in outcomes))
 
 
